@@ -25,7 +25,7 @@ _UNRELATED = ("The soup is cold.", "Who signed this treaty?", "Compile the kerne
 _NEAREST_TOPIC = 0.7  # Its share of the score; the card as a whole has the rest.
 _WORDS = 2.0  # Word scores are small, and they know the jargon that the model does not.
 _BARE_CARD = 0.15  # A question is further from a description than from an example.
-_NEW_SUBJECT = 0.25
+_NEW_SUBJECT = 0.15  # The lead over the previous agents that ends a follow-up.
 
 
 class Embedder:
@@ -83,7 +83,7 @@ class Embedder:
 
 
 class EmbeddingRouter(ScoringRouter):
-    bars = Bars(fit=0.345, request=0.09, fragment=0.17, crowd=0.065, rival=0.7)
+    bars = Bars(fit=0.345, request=0.07, fragment=0.17, crowd=0.065, rival=0.7)
 
     def __init__(self, profiles: Sequence[Profile], embedder: Embedder) -> None:
         self._embedder = embedder
@@ -107,7 +107,7 @@ class EmbeddingRouter(ScoringRouter):
         scores = {}
         for agent in team:
             card, *topics = self._embedder.similarity(self._cards[agent].all, passage.text).tolist()
-            meaning = _NEAREST_TOPIC * max(topics) + (1 - _NEAREST_TOPIC) * card
+            meaning = _NEAREST_TOPIC * max(card, *topics) + (1 - _NEAREST_TOPIC) * card
             meaning += _BARE_CARD / (1 + self.index.examples[agent] / 2)
             scores[agent] = trust * meaning + _WORDS * words.get(agent, 0)
         return scores
@@ -121,18 +121,18 @@ class EmbeddingRouter(ScoringRouter):
     def is_new_subject(self, passage: Passage, agent: str, previous: Sequence[str]) -> bool:
         if super().is_new_subject(passage, agent, previous):
             return True
-        subject = " ".join(passage.subjects)
         new, *old = (
-            self._embedder.similarity(self._cards[name].stated, subject).max()
+            self._embedder.similarity(self._cards[name].stated, passage.text).max()
             for name in (agent, *previous)
         )
-        return bool(subject and new - max(old) >= _NEW_SUBJECT)
+        return not passage.points_back and bool(new - max(old) >= _NEW_SUBJECT)
 
 
 class _Card:
     def __init__(self, profile: Profile, embedder: Embedder) -> None:
         self.labels = ["its description"]
-        groups = [[f"{' '.join(name_words(profile.title or profile.name))}: {profile.description}"]]
+        name = " ".join(name_words(profile.title or profile.name))
+        groups = [[f"{name}: {profile.description}" if profile.description else name]]
         stated = list(groups[0])
         for topic in profile.topics:
             said = filter(None, (topic.name, topic.description, *topic.tags))
@@ -142,7 +142,8 @@ class _Card:
                 groups.append(texts)
                 stated += filter(None, [heading])
         sums = np.array([np.sum([embedder.embed(text) for text in group], 0) for group in groups])
-        self.all = _unit(np.vstack([sums.sum(axis=0), sums]))
+        whole = sums.sum(axis=0) + sums[0]  # The description is worth two examples.
+        self.all = _unit(np.vstack([whole, sums]))
         """The whole card, then one row for each label."""
         self.stated = np.array([embedder.embed(text) for text in stated])
         """What the card says that the agent does, without the incidental words of examples."""

@@ -121,7 +121,7 @@ class Passage:
         """It asks for something of its own, unlike an item in a list or a line of background."""
         opening = self.words[0]
         asks = self.announced or opening in _ASKING or opening in ("list", "search")
-        return asks and not self.points_back
+        return asks and (len(self.subjects) > 2 or not self.points_back)
 
     @property
     def is_elliptical(self) -> bool:
