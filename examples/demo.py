@@ -1,0 +1,77 @@
+"""Starts the example agents and a supervisor, and asks two questions. Usage: demo.py [CHECKOUT]"""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SUPERVISOR = [sys.executable, "-m", "supervisor"]
+QUESTIONS = [
+    "Show the last 3 commits, search the docs for synthesis, and list the dependencies",
+    "Show the last 5 commits",
+]
+
+
+def free_port(wanted: int = 0) -> int:
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", wanted)) as probe:
+        return probe.getsockname()[1]
+    return free_port()
+
+
+def start(stack: contextlib.ExitStack, command: list, **options) -> subprocess.Popen:
+    process = subprocess.Popen([str(word) for word in command], **options)
+    stack.callback(process.wait)
+    stack.callback(process.terminate)
+    return process
+
+
+def wait_for(process: subprocess.Popen, url: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    while process.poll() is None:
+        with contextlib.suppress(OSError), direct.open(f"{url}/.well-known/agent-card.json"):
+            return
+        time.sleep(0.1)
+    sys.exit(f"{' '.join(process.args)} did not start")
+
+
+def main(stack: contextlib.ExitStack) -> None:
+    repo = sys.argv[1] if sys.argv[1:] else HERE.parent
+    agents = {}
+    for name in ("commits", "docs", "dependencies", "release"):
+        port = free_port()
+        command = [sys.executable, HERE / f"{name}_agent.py", "--port", port, "--repo", repo]
+        agents[f"http://127.0.0.1:{port}"] = start(stack, command)
+    for address, process in agents.items():
+        wait_for(process, address)
+
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    log = stack.enter_context((folder / "supervisor.log").open("w"))
+    url = f"http://127.0.0.1:{(port := free_port(8000))}"
+    flags = [f"--agent={address}" for address in agents]
+    wait_for(
+        start(stack, [*SUPERVISOR, "serve", "--port", port, *flags], stderr=log, cwd=folder), url
+    )
+
+    lines = stack.enter_context(open(log.name))  # noqa: SIM115
+    for question in QUESTIONS:
+        print(f'\n$ a2a-supervisor ask "{question}"\n', flush=True)
+        subprocess.run([*SUPERVISOR, "ask", question, "--url", url], check=True)
+        print("\nIn the log:", *(line for line in lines if " mode=" in line), flush=True)
+
+    print(f"The chat page is at {url}/ (try: Draft the release notes)", flush=True)
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        print("Serving until Ctrl-C.")
+        while True:
+            print(lines.read(), end="", flush=True)
+            time.sleep(0.2)
+
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+    main(stack)

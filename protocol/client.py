@@ -1,0 +1,249 @@
+"""An A2A client for 1.0 and 0.3, over JSON-RPC and HTTP+JSON. Everything it returns is 1.0."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+
+from protocol import codec, errors, v03
+from protocol.cards import Interface
+from protocol.dialects import obj, read_event
+from protocol.models import Json, Message, StreamResponse
+from protocol.sse import Decoder
+
+Send = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[aiohttp.ClientResponse]]
+"""Makes one HTTP request from its method, URL, headers and body."""
+
+_REST = {
+    "SendMessage": ("POST", "/message:send"),
+    "SendStreamingMessage": ("POST", "/message:stream"),
+    "GetTask": ("GET", "/tasks/{}"),
+    "CancelTask": ("POST", "/tasks/{}:cancel"),
+    "SubscribeToTask": ("GET", "/tasks/{}:subscribe"),
+}
+_STREAMING = ("SendStreamingMessage", "SubscribeToTask")
+_BY_STATUS: dict[int, type[errors.A2AError]] = {
+    401: errors.Unauthenticated,
+    403: errors.Forbidden,
+    404: errors.MethodNotFound,
+    405: errors.MethodNotFound,
+    429: errors.RateLimited,
+    501: errors.UnsupportedOperation,
+    502: errors.LinkError,
+    503: errors.LinkError,
+    504: errors.LinkError,
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    event_size: int = 32 * 2**20
+    json_depth: int = 100
+
+
+class Events:
+    """The events of one response, in batches of those that arrived together.
+
+    Iterating raises `A2AError` for the peer's errors, and `LinkError` if the link breaks.
+    A response that is not a stream is one batch of one event. Close it when done.
+    """
+
+    def __init__(self, response: aiohttp.ClientResponse, limits: Limits, boxed: bool) -> None:
+        self._response = response
+        self._limits = limits
+        self._boxed = boxed
+        self._decoder = Decoder(limits.event_size)
+        self._ready: list[StreamResponse] = []
+        self._error: errors.A2AError | None = None
+        self._ended = False
+
+    @property
+    def last_id(self) -> str:
+        return self._decoder.last_id
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._ready and (self._ended or self._response.content.at_eof())
+
+    @property
+    def starts_with_task(self) -> bool:
+        return bool(self._ready) and "task" in self._ready[0]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._response.release()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> list[StreamResponse]:
+        while not self._ready:
+            if self._error:
+                raise self._error
+            if self._ended:
+                raise StopAsyncIteration
+            try:
+                received = await self._response.content.readany()
+            except (aiohttp.ClientError, OSError) as error:
+                raise link_error(error) from None
+            self._ended = not received
+            self._take(self._decoder.feed(received) if received else self._decoder.close())
+        batch, self._ready = self._ready, []
+        return batch
+
+    async def _begin(self) -> None:
+        """Wait for the first event, so that a refusal is raised by the request itself."""
+        response = self._response
+        is_stream = any(
+            kind in response.content_type for kind in ("event-stream", "ndjson", "jsonl")
+        )
+        if response.status >= 300:
+            raise _http_error(response, await read_body(response, self._limits.event_size))
+        if is_stream:
+            self._ready = await anext(self, [])
+            return
+        body = await read_body(response, self._limits.event_size)
+        self._take([body])
+        if self._error and not self._ready and not body.lstrip().startswith(b"<"):
+            # It may be a stream under the wrong content type.
+            error, self._error = self._error, None
+            self._take(self._decoder.feed(body) + self._decoder.close())
+            self._error = self._error if self._ready else error
+        self._ended = True
+        if not self._ready:
+            raise self._error or errors.InvalidAgentResponse("sent no task or message")
+
+    def _take(self, frames: list[bytes]) -> None:
+        """Parse frames. An error is raised only after the events that came before it."""
+        for frame in frames:
+            try:
+                event = read_event(codec.loads(frame, self._limits.json_depth), self._boxed)
+            except errors.A2AError as error:
+                self._error = error
+                return
+            except ValueError as error:
+                if not self._is_noise(frame):
+                    kind = self._response.content_type
+                    self._error = errors.InvalidAgentResponse(f"sent {kind}, not JSON: {error}")
+                    return
+            else:
+                if event:
+                    self._ready.append(event)
+
+    def _is_noise(self, frame: bytes) -> bool:
+        """Streams carry words such as `[DONE]` and `ping` between their events."""
+        is_word = len(frame) < 80 and b"{" not in frame
+        return is_word and "event-stream" in self._response.content_type
+
+
+@dataclass(frozen=True)
+class Client:
+    """Each method raises `A2AError`, which is `Unreachable` only if nothing was sent."""
+
+    request: Send
+    interface: Interface
+    headers: Mapping[str, str]
+    limits: Limits
+
+    async def send(self, message: Message, stream: bool, wait: bool = False) -> Events:
+        old = self.interface.version == "0.3"
+        params: Json = {"message": message}
+        if old:
+            is_rest = self.interface.binding == "HTTP+JSON"
+            params["message"] = (v03.write_rest_message if is_rest else v03.write_message)(message)
+        if stream:
+            return await self._call("SendStreamingMessage", params)
+        # Early 0.3 servers require the output modes; an empty list takes any.
+        old_settings = {"blocking": wait, "acceptedOutputModes": []}
+        params["configuration"] = old_settings if old else {"returnImmediately": not wait}
+        return await self._call("SendMessage", params)
+
+    async def get(self, task_id: str) -> Events:
+        return await self._call("GetTask", {"id": task_id})
+
+    async def subscribe(self, task_id: str) -> Events:
+        return await self._call("SubscribeToTask", {"id": task_id})
+
+    async def cancel(self, task_id: str) -> None:
+        with await self._call("CancelTask", {"id": task_id}):
+            pass
+
+    async def _call(self, method: str, params: Json) -> Events:
+        interface, old = self.interface, self.interface.version == "0.3"
+        headers = {
+            **self.headers,
+            "Content-Type": "application/json",
+            "Accept": "text/event-stream" if method in _STREAMING else "application/json",
+            "A2A-Version": interface.version,
+        }
+        tenant = "" if old else interface.tenant
+        if interface.binding == "JSONRPC":
+            verb, url = "POST", interface.url
+            params = {**params, "tenant": tenant} if tenant else params
+            name = v03.METHODS[method] if old else method
+            body: Json = {"jsonrpc": "2.0", "id": 1, "method": name, "params": params}
+        else:
+            verb, path = _REST[method]
+            prefix = "/v1" if old else f"/{quote(tenant, safe='')}" if tenant else ""
+            base, mark, query = interface.url.partition("?")
+            path = path.format(quote(params.get("id", ""), safe=""))
+            url = base.rstrip("/") + prefix + path + mark + query
+            body = {key: value for key, value in params.items() if key != "id"}
+        try:
+            sent = codec.dumps(body) if verb == "POST" else None
+            response = await self.request(verb, url, headers, sent)
+        except (aiohttp.ClientError, OSError) as error:
+            raise link_error(error) from None
+        events = Events(response, self.limits, boxed=old and interface.binding == "HTTP+JSON")
+        try:
+            await events._begin()
+        except BaseException:
+            response.release()
+            raise
+        return events
+
+
+async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """A whole body. Raises `A2AError` if it is over the limit or the link breaks."""
+    body = bytearray()
+    try:
+        async for received in response.content.iter_any():
+            body += received
+            if len(body) > limit:
+                raise errors.InvalidAgentResponse(f"sent a body over the limit of {limit} bytes")
+    except (aiohttp.ClientError, OSError) as error:
+        raise link_error(error) from None
+    return bytes(body)
+
+
+def link_error(error: Exception) -> errors.LinkError:
+    """Translate aiohttp's errors, whose own texts may quote a URL with a secret in it."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return errors.Unreachable(f"its certificate was refused: {error.certificate_error}")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        cause = "connection refused" if refused else error.os_error.strerror or "no connection"
+        return errors.Unreachable(f"cannot connect to {error.host}:{error.port}: {cause}")
+    if isinstance(error, aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
+        return errors.Unreachable(f"cannot connect ({type(error).__name__})")
+    return errors.LinkError(f"the link broke ({type(error).__name__})")
+
+
+def _http_error(response: aiohttp.ClientResponse, raw: bytes) -> errors.A2AError:
+    try:
+        body: Any = obj(codec.loads(raw))
+    except ValueError:
+        body = {}
+    error = errors.from_wire(body.get("error") or body.get("message") or body.get("detail") or "")
+    if type(error) is not errors.A2AError:
+        return error
+    said = f": {error}" if str(error) else f" {response.reason or ''}".rstrip()
+    kind = _BY_STATUS.get(response.status, errors.A2AError)
+    if kind is errors.RateLimited:
+        wait = response.headers.get("Retry-After", "")
+        return errors.RateLimited(f"HTTP 429{said}", int(wait) if wait.isdecimal() else None)
+    return kind(f"HTTP {response.status}{said}")

@@ -1,0 +1,161 @@
+"""What a client may send. Names are taken in camelCase or snake_case, and null means absent."""
+
+import base64
+import binascii
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from protocol import models, v03
+from protocol.dialects import read_state
+from protocol.errors import InvalidParams
+from protocol.models import Json, State
+
+Id = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
+HeaderValue = Annotated[str, Field(max_length=8192, pattern=r"^[\x20-\x7e]*$")]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        return {key: value for key, value in body.items() if value is not None}
+
+    def wire(self) -> Json:
+        """The fields that were given, under their wire names. Values are not copied."""
+        given = self.model_fields_set
+        fields = type(self).model_fields.items()
+        return {info.alias or name: getattr(self, name) for name, info in fields if name in given}
+
+
+class Part(Params):
+    text: str = ""
+    data: Any = None
+    raw: str = ""
+    url: str = ""
+    filename: str = ""
+    media_type: str = ""
+    metadata: Json = {}
+
+    @model_validator(mode="after")
+    def _has_one_content(self) -> Self:
+        if len(self.model_fields_set & {"text", "data", "raw", "url"}) != 1:
+            raise ValueError("a part holds exactly one of text, data, raw and url")
+        return self
+
+    @field_validator("raw")
+    @classmethod
+    def _is_base64(cls, raw: str) -> str:
+        try:  # ProtoJSON takes either alphabet, with or without padding.
+            base64.b64decode(raw + "=" * (-len(raw) % 4), altchars=b"-_")
+        except binascii.Error:
+            raise ValueError("must be base64") from None
+        return raw
+
+
+class Message(Params):
+    message_id: Annotated[Id, Field(min_length=1)]
+    role: Literal["ROLE_USER", "user"]
+    parts: list[Annotated[Part, BeforeValidator(v03.upgrade_part)]] = Field(min_length=1)
+    context_id: Id = ""
+    task_id: Id = ""
+    metadata: Json = {}
+    extensions: list[str] = []
+    reference_task_ids: list[str] = []
+
+    def model(self) -> models.Message:
+        body = {key: value for key, value in self.wire().items() if value}
+        parts = [part.wire() for part in self.parts]
+        return cast(models.Message, {**body, "role": "ROLE_USER", "parts": parts})
+
+
+class Authentication(Params):
+    scheme: Annotated[HeaderValue, Field(min_length=1)]
+    credentials: HeaderValue = ""
+
+
+class PushConfig(Params):
+    url: str = Field(max_length=8192)
+    id: Id = ""
+    task_id: Id = ""
+    token: HeaderValue = ""
+    authentication: Authentication | None = None
+
+    def model(self, task_id: str) -> models.PushConfig:
+        config = self.wire() | {"id": self.id or models.new_id(), "taskId": task_id}
+        if self.authentication:
+            config["authentication"] = self.authentication.wire()
+        return cast(models.PushConfig, config)
+
+
+class SendConfiguration(Params):
+    history_length: Count | None = None
+    return_immediately: bool = False
+    task_push_notification_config: PushConfig | None = None
+
+
+class Send(Params):
+    message: Message
+    configuration: SendConfiguration | None = None
+
+
+class TaskRef(Params):
+    id: Annotated[Id, Field(min_length=1)]
+    history_length: Count | None = None
+
+
+class TaskQuery(Params):
+    context_id: Id = ""
+    status: State | None = None
+    page_size: int = Field(50, ge=1, le=100)
+    page_token: Id = ""
+    history_length: Count | None = None
+    status_timestamp_after: datetime | None = None
+    include_artifacts: bool = False
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _read_state(cls, name: Any) -> Any:
+        return None if name == "TASK_STATE_UNSPECIFIED" else read_state(name) or name
+
+
+class PushRef(Params):
+    task_id: Annotated[Id, Field(min_length=1)]
+    id: Id = ""
+    page_size: Count = 0
+    page_token: Id = ""
+
+
+P = TypeVar("P", bound=BaseModel)
+
+
+def parse(kind: type[P], body: Any) -> P:
+    """Validate a request.
+
+    Raises:
+        InvalidParams: naming the first few fields at fault.
+    """
+    try:
+        return kind.model_validate(body)
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, fault['loc'])) or 'params'}: "
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors(include_input=False, include_url=False)[:3]
+        ]
+        raise InvalidParams("; ".join(faults)) from None

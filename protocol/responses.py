@@ -1,0 +1,91 @@
+"""HTTP bodies in and out: bounded JSON requests, JSON responses and event streams."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from sse_starlette import EventSourceResponse
+from sse_starlette.sse import SendTimeoutError
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from protocol import codec, errors
+
+PING = 3
+"""Seconds between pings: httpx clients give up after 5 s of silence."""
+
+
+@dataclass(frozen=True)
+class HttpLimits:
+    request_size: int
+    json_depth: int
+    stall: float
+    """Seconds that one write to a client may take."""
+    grace: float
+    """Seconds that a stream may go on after the server is told to stop."""
+
+
+async def read_json(request: Request, limits: HttpLimits) -> Any:
+    """A request's JSON body, or `{}` if it has none.
+
+    Raises:
+        A2AError: it is too large, of another content type, or not JSON.
+    """
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    # The form type is what `curl -d` sends when it is not told otherwise.
+    if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):
+        raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
+    too_large = f"the request is over the limit of {limits.request_size} bytes"
+    if int(request.headers.get("content-length") or 0) > limits.request_size:
+        raise errors.TooLarge(too_large)
+    body = bytearray()
+    try:
+        async for received in request.stream():
+            body += received
+            if len(body) > limits.request_size:
+                raise errors.TooLarge(too_large)
+        value = codec.loads(bytes(body) or b"{}", limits.json_depth)
+    except ClientDisconnect:
+        raise errors.ParseError("the request was cut short") from None
+    except ValueError as error:
+        raise errors.ParseError(f"invalid JSON: {error}") from None
+    return codec.mend(value) if b"\\" in body or not body.isascii() else value
+
+
+def json_response(body: object, status: int = 200) -> Response:
+    return Response(codec.dumps(body), status, media_type="application/json")
+
+
+def error_response(error: errors.A2AError, body: object = None) -> Response:
+    """An error with its HTTP status and headers, by default in the HTTP+JSON shape."""
+    response = json_response(body or {"error": error.as_rest()}, error.wire.http)
+    if isinstance(error, errors.Refusal) and error.retry_after:
+        response.headers["Retry-After"] = str(error.retry_after)
+    if isinstance(error, errors.Unauthenticated):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def frame(data: object, event_id: str = "") -> bytes:
+    if event_id:
+        return b"id: %b\ndata: %b\n\n" % (event_id.encode(), codec.dumps(data))
+    return b"data: %b\n\n" % codec.dumps(data)
+
+
+class EventStream(EventSourceResponse):
+    """Sends bytes that are already framed, so that events ready together leave in one write."""
+
+    def __init__(self, frames: AsyncIterator[bytes], limits: HttpLimits) -> None:
+        super().__init__(
+            frames,
+            ping=PING,
+            sep="\n",
+            send_timeout=limits.stall,
+            shutdown_grace_period=limits.grace,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with contextlib.suppress(SendTimeoutError):  # A stalled reader is dropped; it can resume.
+            await super().__call__(scope, receive, send)

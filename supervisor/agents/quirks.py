@@ -1,0 +1,88 @@
+"""What particular frameworks mean by their tags, their artifacts' names and their questions."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from protocol import codec
+from protocol.dialects import obj, objects
+from protocol.models import Json, Part, is_prose, text_of
+
+# Artifact names, all from CAIPE's agents.
+ACTIVITY_NAMES = ("tool_notification", "execution_plan", "tool_output", "status_update")
+STREAMED_NAME = "streaming_result"
+FINAL_NAMES = ("complete_result", "partial_result", "final_result")
+ERROR_NAME = "error_result"
+
+# Metadata that sets content aside: the key's ending, and the values that count (None: any).
+_THOUGHTS = ("thought", "thinking", "reasoning")
+_TOOLS = ("function_call", "function_response", "tool_call", "tool_result", "tool_use")
+_ASIDE: list[tuple[str, tuple[object, ...] | None]] = [
+    ("adk_type", None),  # Google ADK
+    ("thought", (True, "true")),  # Google ADK, kagent
+    ("error_code", None),  # Google ADK
+    ("type", _THOUGHTS + _TOOLS),  # kagent, pydantic-ai
+    ("content_category", _THOUGHTS),  # Agno
+]
+_PROMPT_KEYS = ("question", "hint", "prompt", "message")
+_YES = re.compile(r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
+
+
+def is_aside(metadata: Json | None) -> bool:
+    """Whether metadata marks a thought, a tool call or an error note."""
+    return bool(metadata) and any(
+        value and key.endswith(ending) and (values is None or value in values)
+        for key, value in (metadata or {}).items()
+        for ending, values in _ASIDE
+    )
+
+
+def describe(part: Part) -> str:
+    """One line for an aside that is not text."""
+    data = obj(part.get("data"))
+    if not isinstance(name := data.get("name"), str):
+        return codec.dumps(part["data"]).decode()[:200] if "data" in part else "(a file)"
+    if "args" in data:
+        return f"{name}({codec.dumps(data['args']).decode()[:200]})"
+    return f"{name} returned"
+
+
+def plain_question(asked: list[Part]) -> list[Part]:
+    """The parts to show for a question, whose text may hide in a tool call's arguments."""
+    shown = [part for part in asked if not is_aside(part.get("metadata"))]
+    if text_of(shown):
+        return shown
+    calls = [obj(part.get("data")) for part in asked if is_aside(part.get("metadata"))]
+    found = [pair for call in calls for pair in _strings("", call.get("args"))]
+    texts = [text for key, text in found if key in _PROMPT_KEYS] or [text for _, text in found]
+    for call in calls:  # Google ADK's hint does not say what is to be confirmed.
+        if original := obj(call.get("args")).get("originalFunctionCall"):
+            texts = [f"Allow {describe({'data': original})}? Answer yes or no."]
+    return [{"text": "\n".join(texts)}, *shown] if texts else shown
+
+
+def shape_reply(asked: list[Part], reply: list[Part]) -> list[Part]:
+    """A reply in plain text, put in the only shape that the asking agent takes."""
+    if not all(is_prose(part) for part in reply):
+        return reply
+    text = text_of(reply, "\n")
+    shaped: list[Part] = []
+    for data in (obj(part.get("data")) for part in asked):
+        for interrupt in objects(data.get("interrupts")):  # Strands
+            if "interruptId" in interrupt:
+                answer = {"interruptId": interrupt["interruptId"], "response": text}
+                shaped.append({"data": {"interruptResponse": answer}})
+        if data.get("name") == "adk_request_confirmation":  # Google ADK
+            response = {"confirmed": bool(_YES.fullmatch(text.strip()))}
+            answer = {"id": data.get("id"), "name": data["name"], "response": response}
+            shaped.append({"data": answer, "metadata": {"adk_type": "function_response"}})
+    return shaped or reply
+
+
+def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and value:
+        yield key, value
+    elif isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
+        for inner, item in items:
+            yield from _strings(inner, item)

@@ -1,0 +1,75 @@
+"""Which of the things that an agent sent are its reply, when it says the same in several ways."""
+
+from collections.abc import Iterable
+
+from protocol.models import Artifact, Part, is_prose, text_of
+from supervisor.agents.quirks import FINAL_NAMES, STREAMED_NAME
+
+
+def standing(artifacts: Iterable[Artifact]) -> list[Artifact]:
+    """The artifacts, less the text that a later one says again."""
+    kept: list[Artifact] = []
+    said, pieces = "", 0
+    for artifact in artifacts:
+        text = text_of(artifact["parts"], "")
+        is_final = artifact.get("name") in FINAL_NAMES
+        if said.strip() and text.strip():
+            if (is_final and said.strip() in text) or (pieces > 1 and text.strip() == said.strip()):
+                kept = [_without_text(earlier) for earlier in kept]
+                said, pieces = "", 0
+            elif is_final:
+                kept = [_without_text(a) if a.get("name") == STREAMED_NAME else a for a in kept]
+                said = "".join(text_of(earlier["parts"], "") for earlier in kept)
+        if is_final:
+            kept = [_without(earlier, artifact["parts"]) for earlier in kept]
+        kept.append(artifact)
+        said += text
+        pieces += sum(map(is_prose, artifact["parts"]))
+    return kept
+
+
+def joined_text(artifacts: Iterable[Artifact]) -> str:
+    pieces: list[str] = []
+    for artifact in artifacts:
+        if text := text_of(artifact["parts"], ""):
+            pieces.append(gap(pieces[-1][-1] if pieces else "", text) + text)
+    return "".join(pieces)
+
+
+def gap(before: str, after: str) -> str:
+    """What goes between two artifacts' texts: a blank line, unless whitespace is there."""
+    return "" if not before or before[-1].isspace() or after[0].isspace() else "\n\n"
+
+
+def whole_parts(artifact: Artifact) -> list[Part]:
+    """An artifact's parts, with each run of text chunks made one part."""
+    runs: list[tuple[Part, list[str]]] = []
+    for part in artifact["parts"]:
+        if "text" in part and runs and _continues(runs[-1][0], part):
+            runs[-1][1].append(part["text"])
+        elif part.get("text") != "" or not is_prose(part):
+            runs.append((part, [part["text"]] if "text" in part else []))
+    parts: list[Part] = []
+    for first, texts in runs:
+        part = {**first, "text": "".join(texts)} if texts else first
+        if "name" in artifact and not is_prose(part):
+            metadata = {"artifact_name": artifact["name"], **part.get("metadata", {})}
+            part = {**part, "metadata": metadata}
+        parts.append(part)
+    return parts
+
+
+def _continues(first: Part, part: Part) -> bool:
+    if is_prose(first) and is_prose(part):
+        return True
+    kinds = [(p.get("mediaType"), p.get("filename"), p.get("metadata")) for p in (first, part)]
+    return "text" in first and kinds[0] == kinds[1]
+
+
+def _without_text(artifact: Artifact) -> Artifact:
+    return {**artifact, "parts": [part for part in artifact["parts"] if not is_prose(part)]}
+
+
+def _without(artifact: Artifact, repeated: list[Part]) -> Artifact:
+    parts = [part for part in artifact["parts"] if is_prose(part) or part not in repeated]
+    return {**artifact, "parts": parts}

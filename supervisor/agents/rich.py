@@ -1,0 +1,101 @@
+"""What an in-process agent is given, and what it may give back."""
+
+import base64
+import mimetypes
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from protocol import codec
+from protocol.models import Artifact, Json, Part
+
+
+class Question(str):
+    """The question's text, with what came along with it."""
+
+    attachments: list[Part]
+    """The user's files and data, as A2A parts."""
+    context_id: str
+    """The same for each question of one conversation."""
+    caller: str
+
+
+@dataclass(frozen=True)
+class File:
+    """A file or an image: give its `content` or its `url`."""
+
+    name: str
+    content: bytes | None = None
+    url: str | None = None
+    media_type: str | None = None
+    """By default, guessed from the name."""
+
+    def __post_init__(self) -> None:
+        if (self.content is None) == (self.url is None):
+            raise ValueError(f"the file {self.name!r} needs either content or a url")
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = "code"
+
+
+@dataclass(frozen=True)
+class RichReply:
+    """More than text. The supervisor copies it and never changes it."""
+
+    text: str = ""
+    data: Any = None
+    """Any JSON value. Dates, decimals, dataclasses and pydantic models are converted."""
+    files: Sequence[File] = ()
+    images: Sequence[File] = ()
+    code: Code | str | None = None
+    artifacts: Mapping[str, Any] = field(default_factory=dict)
+    """Named extras, each a `Code`, a `File`, a string or a JSON value."""
+    source_documents: Sequence[Mapping[str, Any] | str] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+def as_artifacts(reply: RichReply) -> Iterator[Artifact]:
+    """The reply as A2A artifacts, which share no object with it."""
+    code = Code(reply.code) if isinstance(reply.code, str) else reply.code
+    values = [reply.data, code, *reply.images, *reply.files]
+    parts: list[Part] = [{"text": reply.text}] if reply.text else []
+    parts += [_part(value) for value in values if value is not None]
+    metadata: Json = dict(reply.metadata)
+    if reply.source_documents:
+        metadata["source_documents"] = list(reply.source_documents)
+    yield {"artifactId": "", "parts": parts, "metadata": _copy(metadata)}
+    for name, value in reply.artifacts.items():
+        # A file name keeps a string apart from the reply's own text.
+        part: Part = {"text": value, "filename": name} if isinstance(value, str) else _part(value)
+        yield {"artifactId": f"named-{name}", "name": name, "parts": [part]}
+
+
+def _part(value: Any) -> Part:
+    if isinstance(value, Code):
+        return {"text": value.text, "mediaType": f"text/x-{value.language.lower()}"}
+    if not isinstance(value, File):
+        return {"data": _copy(value)}
+    media = value.media_type or mimetypes.guess_type(value.name)[0] or "application/octet-stream"
+    if value.url is not None:
+        return {"url": value.url, "filename": value.name, "mediaType": media}
+    raw = base64.b64encode(value.content or b"").decode()
+    return {"raw": raw, "filename": value.name, "mediaType": media}
+
+
+def _copy(value: Any) -> Any:
+    return codec.loads(codec.dumps(msgspec.to_builtins(codec.mend(value), enc_hook=_builtin)))
+
+
+def _builtin(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")

@@ -1,0 +1,184 @@
+"""The Python API."""
+
+import contextlib
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from starlette.applications import Starlette
+
+from protocol import codec, params
+from protocol.models import Json, new_id
+from supervisor import config
+from supervisor.agents.local import LocalAgent
+from supervisor.agents.registry import Registry, Source
+from supervisor.agents.registry import registry as default_registry
+from supervisor.agents.remote import RemoteAgent
+from supervisor.engine import Engine
+from supervisor.errors import SettingsError
+from supervisor.progress import Caller
+from supervisor.results import Answer, Update, update_of
+from supervisor.server.app import create_app
+from supervisor.settings import AgentOptions, AgentSettings, Settings
+from supervisor.tasks import records, wire
+from supervisor.tasks.service import Asker
+
+
+class Supervisor:
+    """One endpoint in front of a team of agents.
+
+    It starts on first use. Use it with `async with`, or call `aclose`, to stop it in good order.
+
+    Args:
+        agents: URLs and async functions or generators, in a list or by name. By name, a value
+            may also be a dict of a remote agent's settings.
+        agent_names: Agents to take from the registry.
+        registry: Where to look those up, in place of `supervisor.registry`.
+        settings: Any other key of the settings file. Here `store` defaults to `memory://`.
+
+    Raises:
+        ValueError: a setting is wrong, or an agent is not found in the registry.
+    """
+
+    def __init__(
+        self,
+        agents: Iterable[Source] | Mapping[str, Source | Mapping[str, Any]] = (),
+        *,
+        agent_names: Iterable[str] = (),
+        registry: Registry | None = None,
+        **settings: Any,
+    ) -> None:
+        if isinstance(settings.get("model"), str):
+            settings["model"] = {"name": settings["model"]}
+        self._engine = Engine(config.validate(Settings, {"store": "memory://", **settings}))
+        self._registry = registry or default_registry
+        listed = [agents] if isinstance(agents, str) else agents
+        for name, agent in (
+            agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
+        ):
+            if isinstance(agent, Mapping | AgentSettings):
+                options = dict(agent)
+                self.add_agent(options.pop("url", ""), name, **options)
+            else:
+                self.add_agent(agent, name)
+        for name in agent_names:
+            self.add_agent_by_name(name)
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
+        """A supervisor with the settings that `serve` would have, the SQLite store included."""
+        return cls(**dict(config.load(path, overrides)))
+
+    @property
+    def agent_names(self) -> list[str]:
+        return [agent.name for agent in self._engine.team]
+
+    def add_agent(self, agent: Source, name: str | None = None, **options: Any) -> None:
+        """Add an agent. By default it has the name of its function, or the one on its card.
+
+        `options` are an agent's settings, such as `description` and `timeout`.
+        """
+        engine = self._engine
+        if isinstance(agent, str):
+            settings = config.validate(AgentSettings, {**options, "url": agent})
+            engine.team.add(RemoteAgent(name or "", settings, engine.settings.limits))
+        elif callable(agent):
+            name = name or getattr(agent, "__name__", type(agent).__name__)
+            engine.team.add(LocalAgent(str(name), agent, config.validate(AgentOptions, options)))
+        else:
+            raise SettingsError(
+                f"an agent is a URL or an async function, not {type(agent).__name__}"
+            )
+
+    def add_agent_by_name(
+        self, name: str, tool_name: str | None = None, description: str | None = None
+    ) -> None:
+        """Add an agent from the registry. `tool_name` is what a model knows it by.
+
+        Raises:
+            ValueError: it is not found in the registry.
+        """
+        name, agent, options = self._registry._find(name)
+        given = {"tool_name": tool_name, "description": description}
+        self.add_agent(agent, name, **options | {key: text for key, text in given.items() if text})
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        agents: Sequence[str] = (),
+        context_id: str | None = None,
+        task_id: str | None = None,
+    ) -> Answer:
+        """Ask, and wait for the answer or a question back. A failure is a state, not an exception.
+
+        Args:
+            agents: Ask exactly these.
+            context_id: Go on with an earlier answer's conversation.
+            task_id: Reply to that task's question.
+
+        Raises:
+            ValueError: one of `agents` is unknown.
+            A2AError: the task or the store cannot take the message.
+        """
+        async for item in self.stream(
+            question, agents=agents, context_id=context_id, task_id=task_id
+        ):
+            last = item
+        assert isinstance(last, Answer)
+        return last
+
+    async def stream(
+        self,
+        question: str,
+        *,
+        agents: Sequence[str] = (),
+        context_id: str | None = None,
+        task_id: str | None = None,
+    ) -> AsyncGenerator[Update | Answer, None]:
+        """Like `ask`, but yields each `Update`, then the `Answer`. Leaving early cancels it."""
+        body: Json = {"messageId": new_id(), "role": "ROLE_USER", "parts": [{"text": question}]}
+        body |= {"contextId": context_id, "taskId": task_id}
+        if agents:
+            body["metadata"] = {"agents": agents if isinstance(agents, str) else list(agents)}
+        tasks = await self._engine.tasks()
+        # With no auth, our tasks are the anonymous caller's, and so show in the chat page.
+        asker = Asker(
+            Caller("python:" if self._engine.settings.auth.enabled else "anonymous", operator=True)
+        )
+        history = await tasks.send(asker, params.parse(params.Message, codec.mend(body)).model())
+        try:
+            async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
+                async for batch in batches:
+                    for _, event in batch:
+                        if update := update_of(wire.render(history.run, event, "") or {}):
+                            yield update
+        except BaseException:
+            # Nobody has the task's id, so nobody could ever read the answer.
+            if owner := tasks.runner.owner(history.run.id):
+                owner.cancel("Canceled by the user.", {})
+            raise
+        yield Answer(records.task_of(history.run))
+
+    @cached_property
+    def app(self) -> Starlette:
+        """The ASGI app with every route, to serve or to mount."""
+        return create_app(self._engine)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
+        """For the app that mounts this one: recovers runs at its start, and drains at its end."""
+        async with self:
+            yield
+
+    async def aclose(self) -> None:
+        """Let runs finish for `server.grace` seconds, leave the rest in the store, and stop."""
+        await self._engine.aclose(self._engine.settings.server.grace)
+
+    async def __aenter__(self) -> Self:
+        await self._engine.tasks()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

@@ -1,0 +1,131 @@
+"""The command line's flags. Each command's module is imported only when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from supervisor.cli.team import TeamFlags
+from supervisor.errors import SettingsError
+
+app = typer.Typer(
+    help="One A2A endpoint in front of a team of agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", envvar="A2A_SUPERVISOR_CONFIG", help="A TOML file."),
+]
+Agents = Annotated[
+    list[str] | None, typer.Option("--agent", metavar="[NAME=]URL", help="An agent; repeatable.")
+]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="Such as openai:gpt-5.")]
+StoreUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="sqlite:///FILE, memory:// or redis://HOST.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def serve(
+    config: Config = None,
+    agent: Agents = None,
+    host: Annotated[str | None, typer.Option(metavar="H", help="Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", help="Default: 8000.")] = None,
+    store: StoreUrl = None,
+    model: Model = None,
+    log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
+    allow_unauthenticated: Annotated[
+        bool, typer.Option("--allow-unauthenticated", help="Bind beyond loopback with no auth.")
+    ] = False,
+) -> None:
+    """Serve the team."""
+    from supervisor.cli.serve import run
+
+    server = {"host": host, "port": port, "allow_unauthenticated": allow_unauthenticated or None}
+    flags = {"store": store, "model": {"name": model}, "log": {"format": log_format}}
+    run(TeamFlags(config, agent or [], {**flags, "server": server}))
+
+
+@app.command()
+def ask(
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="Or - for standard input.")],
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="A running supervisor. Default: 127.0.0.1:8000."),
+    ] = None,
+    config: Config = None,
+    agent: Agents = None,
+    model: Model = None,
+    token: Annotated[
+        str, typer.Option(envvar="A2A_SUPERVISOR_TOKEN", help="A bearer token for --url.")
+    ] = "",
+    context: Annotated[
+        str | None, typer.Option(metavar="ID", help="Go on with a conversation.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="ID", help="Reply to a task's question.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask one question. Exits with 1 if the task fails, and 3 if it waits for a reply."""
+    from supervisor.cli.ask import run
+
+    flags = TeamFlags(config, agent or [], {"model": {"name": model}})
+    raise typer.Exit(run(question, url, flags, token, context, task, as_json))
+
+
+@app.command()
+def route(
+    question: Annotated[str | None, typer.Argument(metavar="[QUESTION]")] = None,
+    config: Config = None,
+    agent: Agents = None,
+    as_json: AsJson = False,
+    cases: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Score labelled questions (JSON lines or CSV)."),
+    ] = None,
+) -> None:
+    """Explain which agents the router would choose, without asking them."""
+    from supervisor.cli.route import run
+
+    run(TeamFlags(config, agent or [], {}), question, cases, as_json)
+
+
+@app.command()
+def check(config: Config = None, agent: Agents = None, store: StoreUrl = None) -> None:
+    """Check the settings, each agent, the model and the store."""
+    from supervisor.cli.check import run
+
+    raise typer.Exit(run(TeamFlags(config, agent or [], {"store": store})))
+
+
+@app.command()
+def show(
+    task_id: Annotated[str | None, typer.Argument(metavar="[TASK_ID]")] = None,
+    config: Config = None,
+    store: StoreUrl = None,
+) -> None:
+    """List recent tasks, or print one task's timeline."""
+    from supervisor.cli.show import run
+
+    run(TeamFlags(config, [], {"store": store}), task_id)
+
+
+def main() -> None:
+    try:
+        app(prog_name="a2a-supervisor")
+    except Exception as error:
+        from protocol.errors import A2AError
+        from supervisor.cli.terminal import one_line
+
+        if not isinstance(error, SettingsError | A2AError):
+            raise
+        print(f"error: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)

@@ -1,0 +1,119 @@
+"""`ask`."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator
+
+from rich.console import Console
+
+from protocol.models import WAITING, Part, State
+from supervisor import config, logs, markdown
+from supervisor.cli import view
+from supervisor.cli.remote import RemoteSupervisor
+from supervisor.cli.team import TeamFlags
+from supervisor.cli.terminal import printable, printable_json
+from supervisor.errors import SettingsError
+from supervisor.results import Answer, Update
+from supervisor.settings import read_url
+
+
+def run(
+    question: str,
+    url: str | None,
+    flags: TeamFlags,
+    token: str,
+    context_id: str | None,
+    task_id: str | None,
+    as_json: bool,
+) -> int:
+    question = config.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
+    if not question.strip():
+        raise SettingsError("the question is empty")
+    if url and flags.agents:
+        raise SettingsError("--url asks a running supervisor, so --agent cannot go with it")
+    in_process = not url and bool(flags.config or flags.agents)
+    # A server may have the configured store, and one question needs none.
+    local = flags.supervisor(store="memory://", server={"grace": 0}) if in_process else None
+    supervisor = local or RemoteSupervisor(_address(url), token)
+    logs.configure("text", "error")
+    console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None
+    with asyncio.Runner() as runner:
+        try:
+            while True:
+                items = supervisor.stream(question, context_id=context_id, task_id=task_id)
+                answer = runner.run(_watch(items, console))
+                state = answer.task["status"]["state"]
+                if not (state in WAITING and console and sys.stdin.isatty()):
+                    break
+                console.print(view.draw(answer))
+                if not (question := _prompt(answer)):
+                    return 3
+                task_id = answer.task_id
+        finally:
+            if local:
+                runner.run(local.aclose())
+    _print(answer, console, as_json)
+    if state in WAITING:
+        how = "ask again in a terminal" if local else f"reply with --task {answer.task_id}"
+        print(f"The task waits for you: {how}.", file=sys.stderr)
+    return 0 if state == State.COMPLETED else 3 if state in WAITING else 1
+
+
+def _address(url: str | None) -> str:
+    try:
+        return read_url(url or os.environ.get("A2A_SUPERVISOR_URL") or "127.0.0.1:8000")
+    except ValueError as error:
+        raise SettingsError(f"--url: {error}") from None
+
+
+async def _watch(items: AsyncIterator[Update | Answer], console: Console | None) -> Answer:
+    progress = view.Progress(console) if console else None
+    with progress.live if progress else contextlib.nullcontext():
+        async for item in items:
+            if isinstance(item, Answer):
+                answer = item
+            elif progress:
+                progress.take(item)
+        if progress:
+            progress.finish()
+    return answer
+
+
+def _prompt(answer: Answer) -> str:
+    agent = printable(answer.task.get("metadata", {}).get("source_agent", "the agent"))
+    is_form = any("data" in part for part in answer.parts)
+    hint = " (name: value on each line, then an empty line)" if is_form else ""
+    lines: list[str] = []
+    with contextlib.suppress(EOFError):
+        while not lines or is_form:
+            if line := input("> " if lines else f"\nReply to {agent}{hint}\n> ").strip():
+                lines.append(line)
+                is_form = is_form and ":" in line
+            elif lines:
+                break
+    return "\n".join(lines)
+
+
+def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
+    if as_json:
+        print(printable_json(markdown.pretty(answer.task)))
+    elif answer.state in ("failed", "rejected", "canceled"):
+        print(
+            printable(
+                f"The task {'failed' if answer.state == 'failed' else 'was ' + answer.state}."
+            ),
+            file=sys.stderr,
+        )
+        print(printable(answer.text), file=sys.stderr)
+    elif console:
+        console.print(view.draw(answer))
+    else:
+        print("\n\n".join(map(_plain, answer.parts)))
+
+
+def _plain(part: Part) -> str:
+    if "data" in part:
+        return printable_json(markdown.pretty(part["data"]))
+    return printable(part["text"]) if "text" in part else view.describe_file(part)

@@ -1,0 +1,92 @@
+"""Files of labelled questions: JSON lines, a JSON array, or a spreadsheet's CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from supervisor import config
+from supervisor.agents.team import Team
+from supervisor.errors import SettingsError
+from supervisor.settings import fold, suggest
+
+_KEYS = {"text": "text", "question": "text", "agents": "agents", "agent": "agents"}
+
+
+class Case(NamedTuple):
+    text: str
+    agents: frozenset[str]
+
+
+def read_cases(path: Path, team: Team) -> list[Case]:
+    cases = []
+    for place, row in _rows(path):
+        fields = (
+            {_KEYS.get(fold(key)): value for key, value in row.items()}
+            if isinstance(row, dict)
+            else {}
+        )
+        text, names = fields.get("text"), fields.get("agents") or []
+        names = re.split(r"[,;|]", names) if isinstance(names, str) else names
+        if not isinstance(text, str) or "agents" not in fields or not isinstance(names, list):
+            example = '{"text": "a question", "agents": ["name"]}'
+            raise SettingsError(f"{path}: {place}: needs text and agents, like {example}")
+        agents = set()
+        for name in filter(str.strip, map(str, names)):
+            if not (agent := team.get(name)):
+                hint = suggest(name, [agent.name for agent in team])
+                raise SettingsError(f"{path}: {place}: agents: unknown agent {name!r}; {hint}")
+            agents.add(agent.name)
+        cases.append(Case(text, frozenset(agents)))
+    if not cases:
+        raise SettingsError(f"{path}: there are no cases in it")
+    return cases
+
+
+def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+    text = config.read_text(path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        yield from _table(path, text)
+        return
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    skipped = re.compile(r"(?:\s|,|(?:#|//).*)*")
+    while (found := skipped.match(text, position)) and (start := found.end()) < len(text):
+        line += text.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise SettingsError(f"{path}: line {error.lineno}: not JSON: {error.msg}") from None
+        if isinstance(value, list):
+            yield from ((f"item {number}", row) for number, row in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", start, position)
+
+
+def _table(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """The rows under the header, which may have a title above it."""
+    for delimiter in ",;\t|":
+        reader, header = (
+            csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True),
+            None,
+        )
+        for row in reader:
+            if header is None:
+                header = (
+                    row if {"text", "agents"} <= {_KEYS.get(fold(cell)) for cell in row} else None
+                )
+            elif any(map(str.strip, row[len(header) :])):
+                raise SettingsError(
+                    f"{path}: line {reader.line_num}: too many cells; quote the text"
+                )
+            elif any(map(str.strip, row)):
+                yield (
+                    f"line {reader.line_num}",
+                    dict(zip(header, row + [""] * len(header), strict=False)),
+                )
+        if header:
+            return
+    raise SettingsError(f"{path}: needs a header with the columns text and agents")

@@ -1,0 +1,116 @@
+"""Asking a running supervisor, through dropped links and restarts."""
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Mapping
+
+import aiohttp
+import anyio
+from yarl import URL
+
+from protocol import client, errors
+from protocol.cards import Interface
+from protocol.models import ACTIVE, Message, Task, new_id
+from supervisor.agents.connection import new_session, proxy_for
+from supervisor.results import Answer, Update, update_of
+
+_PATIENCE = 60
+_SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=15)  # The server pings every 3 s.
+_LIMITS = client.Limits(event_size=2**31, json_depth=400)
+
+
+class RemoteSupervisor:
+    def __init__(self, url: str, token: str) -> None:
+        self._interface = Interface(url.rstrip("/") + "/")
+        self._auth = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._task_id = self._last_id = ""
+
+    async def stream(
+        self, question: str, *, context_id: str | None, task_id: str | None
+    ) -> AsyncGenerator[Update | Answer, None]:
+        """As `Supervisor.stream`. Interrupting it cancels the task."""
+        message: Message = {
+            "messageId": new_id(),
+            "role": "ROLE_USER",
+            "parts": [{"text": question}],
+        }
+        if context_id:
+            message["contextId"] = context_id
+        if task_id:
+            message["taskId"] = task_id
+        self._task_id = self._last_id = ""
+        self._session = new_session()
+        try:
+            async with contextlib.aclosing(self._progress(message)) as updates:
+                async for update in updates:
+                    yield update
+            task = await self._task()
+        except (anyio.get_cancelled_exc_class(), GeneratorExit):
+            with anyio.move_on_after(3, shield=True), contextlib.suppress(errors.A2AError):
+                await self._client().cancel(self._task_id)
+            raise
+        finally:
+            await self._session.close()
+        yield Answer(task)
+
+    async def _progress(self, message: Message) -> AsyncGenerator[Update, None]:
+        give_up: float | None = None
+        while True:
+            try:
+                with await self._connect(message) as events:
+                    async for batch in events:
+                        give_up = time.monotonic() + _PATIENCE
+                        self._last_id = events.last_id or self._last_id
+                        for event in batch:
+                            if update := update_of(event):
+                                yield update
+                            if task := event.get("task"):
+                                self._task_id = task["id"]
+                            news = event.get("statusUpdate") or task
+                            if news and news["status"]["state"] not in ACTIVE:
+                                return
+            except (errors.LinkError, errors.Unavailable) as error:
+                if give_up is None and isinstance(error, errors.Unreachable):
+                    raise errors.Unreachable(
+                        f"{error}; is `a2a-supervisor serve` running?"
+                    ) from None
+                give_up = give_up or time.monotonic() + _PATIENCE
+                if time.monotonic() > give_up:
+                    raise
+            await anyio.sleep(0.25)
+
+    async def _connect(self, message: Message) -> client.Events:
+        if self._last_id:
+            return await self._client({"Last-Event-ID": self._last_id}).subscribe(self._task_id)
+        # The key makes it safe to send again: we get the same task, from this message on.
+        return await self._client({"Idempotency-Key": message["messageId"]}).send(message, True)
+
+    async def _task(self) -> Task:
+        give_up = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                with await self._client().get(self._task_id) as events:
+                    return (await anext(events))[0]["task"]
+            except (errors.LinkError, errors.Unavailable):
+                if time.monotonic() > give_up:
+                    raise
+            await anyio.sleep(0.25)
+
+    def _client(self, headers: Mapping[str, str] | None = None) -> client.Client:
+        return client.Client(
+            self._request, self._interface, {**self._auth, **(headers or {})}, _LIMITS
+        )
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> aiohttp.ClientResponse:
+        proxy = proxy_for(URL(url))
+        return await self._session.request(
+            method,
+            url,
+            headers=headers,
+            data=body,
+            proxy=proxy,
+            timeout=_SILENCE,
+            allow_redirects=False,
+        )

@@ -1,0 +1,97 @@
+"""`serve`."""
+
+import asyncio
+import errno
+import gc
+import socket
+import sys
+
+import uvicorn
+
+from supervisor import logs, telemetry
+from supervisor.cli.team import TeamFlags
+from supervisor.engine import Engine
+from supervisor.errors import SettingsError
+from supervisor.server.gate import is_loopback
+from supervisor.settings import Settings
+
+
+class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, engine: Engine) -> None:
+        super().__init__(config)
+        self._engine = engine
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._engine.tasks()
+        await super().serve(sockets)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        host, port = (sockets or [])[0].getsockname()[:2]
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        logs.info("Serving", url=address, agents=[agent.name for agent in self._engine.team])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Drain before uvicorn waits for connections: streams close only when their runs do."""
+        grace = self._engine.settings.server.grace
+        logs.info("Shutting down", grace=grace)
+        runner = (await self._engine.tasks()).runner
+        await runner.drain(grace, hurry=lambda: self.force_exit)
+        await super().shutdown(sockets)
+        await self._engine.aclose(0)
+        telemetry.flush_traces()  # uvicorn raises the signal again, so exit hooks do not run.
+
+
+def run(flags: TeamFlags) -> None:
+    supervisor = flags.supervisor()
+    engine = supervisor._engine
+    settings = engine.settings
+    logs.configure(settings.log.format, settings.log.level)
+    telemetry.export_traces()
+    listener = _listen(settings)
+    _allow_many_sockets()
+    config = uvicorn.Config(
+        supervisor.app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=4096,
+        timeout_keep_alive=75,  # Longer than proxies keep an idle connection.
+        timeout_graceful_shutdown=2,
+    )
+    # Start-up's objects live for good, and a large DataPart must not set off sweep after sweep.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+        runner.run(Server(config, engine).serve([listener]))
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.server.host.strip("[]"), settings.server.port
+    if not (is_loopback(host) or settings.auth.enabled or settings.server.allow_unauthenticated):
+        raise SettingsError(
+            f"server.host: anyone who can reach {host} could use your agents; "
+            "set [auth], or pass --allow-unauthenticated"
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SettingsError(
+                f"port {port} is already in use; choose another with --port"
+            ) from None
+        raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def _allow_many_sockets() -> None:
+    """Each run takes a socket for its client and one for each agent; the usual limit is 1024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,53 @@
+"""The flags that describe a team, and the supervisor that they come to."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from supervisor.errors import SettingsError
+
+if TYPE_CHECKING:
+    from supervisor.api import Supervisor
+    from supervisor.settings import Settings
+
+
+class TeamFlags(NamedTuple):
+    config: Path | None
+    agents: list[str]
+    others: dict[str, Any]
+    """Settings by section, with None for a flag that was not given."""
+
+    def settings(self, **forced: Any) -> "Settings":
+        from supervisor import config
+        from supervisor.settings import fold
+
+        named: dict[str, Any] = {}
+        for name, url in self._agents():
+            if name and fold(name) in map(fold, named):
+                raise SettingsError(f"--agent: two agents are named {name!r}; rename one")
+            if name:
+                named[name] = {"url": url}
+        return config.load(self.config, _given({**self.others, "agents": named, **forced}))
+
+    def supervisor(self, without_model: bool = False, **forced: Any) -> "Supervisor":
+        from supervisor.api import Supervisor
+
+        settings = dict(self.settings(**forced))
+        if without_model:
+            del settings["model"]
+        supervisor = Supervisor(**settings)
+        for name, url in self._agents():
+            if not name:
+                supervisor.add_agent(url)
+        if not supervisor.agent_names:
+            raise SettingsError("there are no agents; add --agent URL, or --config FILE")
+        return supervisor
+
+    def _agents(self) -> list[tuple[str, str]]:
+        found = (re.fullmatch(r"(?:([^=/:?]*)=)?(.*)", flag, re.S) for flag in self.agents)
+        return [((match[1] or "").strip(), match[2]) for match in found if match]
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    pruned = {key: _given(v) if isinstance(v, dict) else v for key, v in flags.items()}
+    return {key: value for key, value in pruned.items() if value not in (None, {})}

@@ -1,0 +1,26 @@
+"""Text that stays text in a terminal."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text with nothing that could move the cursor, retitle the window or reverse a line."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def printable_json(text: str) -> str:
+    """JSON with the same value, and no character that a terminal would act on."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def columns(rows: list[list[str]]) -> str:
+    """Rows in aligned columns. Nothing is cut or wrapped, so the output can be searched."""
+    rows = [[one_line(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,73 @@
+"""The parts of a supervisor put together, and their life from first use to shutdown."""
+
+import asyncio
+import contextlib
+import contextvars
+
+import anyio
+
+from supervisor.agents.team import Team
+from supervisor.background import Background
+from supervisor.calls import Services
+from supervisor.planning.planner import Planner
+from supervisor.settings import Settings
+from supervisor.tasks.owner import Workplace
+from supervisor.tasks.push import Pusher
+from supervisor.tasks.service import Tasks
+from supervisor.tasks.stores import store_at
+from supervisor.telemetry import Telemetry
+
+
+class Engine:
+    """It starts on first use, in a task of its own: a mounted app is given no lifespan."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.team = Team(settings.name, settings.card_refresh)
+        self.planner = Planner(self.team, settings)
+        self.telemetry = Telemetry(settings.log.user_text)
+        self._store = store_at(settings.store, settings.server.lease)
+        self._host: asyncio.Task[None] | None = None
+
+    async def tasks(self) -> Tasks:
+        """Raises `SettingsError` if the store cannot be used."""
+        if self._host is None or self._host.done():
+            self._ready: asyncio.Future[Tasks] = asyncio.get_running_loop().create_future()
+            self._stop = asyncio.Event()
+            self._host = asyncio.create_task(self._live(), context=contextvars.Context())
+        return self._ready.result() if self._ready.done() else await asyncio.shield(self._ready)
+
+    async def aclose(self, grace: float) -> None:
+        if self._host and not self._host.done():
+            with anyio.CancelScope(shield=True):
+                await (await self.tasks()).runner.drain(grace)
+                self._stop.set()
+                await self._host
+
+    async def _live(self) -> None:
+        try:
+            await self._store.open()
+        except Exception as error:
+            self._ready.set_exception(error)
+            return
+        try:
+            await self._run()
+        finally:
+            await self._store.close()
+
+    async def _run(self) -> None:
+        settings = self.settings
+        pusher = Pusher(self._store, settings.push.allow_private)
+        async with contextlib.AsyncExitStack() as sessions, anyio.create_task_group() as group:
+            background = Background(group)
+            await sessions.enter_async_context(self.team.connected(background))
+            await sessions.enter_async_context(pusher.connected(background))
+            services = Services(self.team, settings.limits, self.telemetry, background)
+            place = Workplace(self._store, self.planner, pusher, services, settings.server.lease)
+            tasks = Tasks(place, settings)
+            for chore in (tasks.runner.keep_leases, tasks.runner.recover, tasks.runner.expire):
+                background.spawn(chore)
+            self._ready.set_result(tasks)
+            await self._stop.wait()
+            await background.finish_errands()
+            group.cancel_scope.cancel()

@@ -1,0 +1,15 @@
+"""Our own errors. Those that the protocol carries are in `protocol.errors`."""
+
+
+class SettingsError(ValueError):
+    """The settings cannot work. The message is one line that says where, and what to do."""
+
+
+class MissingExtra(SettingsError):
+    def __init__(self, what: str, extra: str) -> None:
+        install = f"pip install '.[{extra}]' in a checkout of a2a-supervisor"
+        super().__init__(f"{what} needs the extra [{extra}]: {install}")
+
+
+class CallError(Exception):
+    """A call failed. The message is the reason that users see."""

@@ -1,0 +1,124 @@
+"""An answer's parts for readers of text: rows as tables, and other data as JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from protocol import codec
+from protocol.dialects import obj, objects
+from protocol.models import Json, Part, is_prose, media_type
+
+
+class Block(NamedTuple):
+    """A value to show under a title: as a table if it has `columns`, or else as JSON."""
+
+    title: str
+    value: Any
+    columns: list[str]
+
+    def cells(self) -> Iterator[list[str]]:
+        return (
+            [cell(row[key]) if key in row else "" for key in self.columns] for row in self.value
+        )
+
+
+def blocks(part: Part) -> Iterator[Block]:
+    """A DataPart taken apart: merged data by agent, and rows apart from the fields around them."""
+    metadata = part.get("metadata", {})
+    counts = obj(metadata.get("counts"))
+    if not counts or counts.keys() != obj(part["data"]).keys():
+        yield from _blocks(str(metadata.get("artifact_name", "")), part["data"])
+        return
+    for agent, value in part["data"].items():
+        for own in value if counts[agent] != 1 and isinstance(value, list) else [value]:
+            yield from _blocks(agent, own)
+
+
+def cell(value: Any) -> str:
+    return value if isinstance(value, str) else codec.dumps(value).decode()
+
+
+def pretty(value: Any) -> str:
+    return msgspec.json.format(codec.dumps(value), indent=2).decode()
+
+
+def language(part: Part) -> str:
+    return re.sub(r"[^\w+#-]", "", media_type(part).rpartition("/")[2].removeprefix("x-"))
+
+
+def file_name(part: Part) -> str:
+    return part.get("filename") or str(part.get("metadata", {}).get("artifact_name") or "file")
+
+
+def sources(metadata: Json) -> list[str]:
+    """One line for each of an answer's source documents."""
+    lines = []
+    for source in objects(metadata.get("source_documents")):
+        own = obj(source.get("metadata")) | source
+        keys = ("title", "name", "source", "path", "url", "uri")
+        names = dict.fromkeys(own[key] for key in keys if isinstance(own.get(key), str))
+        lines.append(f"{', '.join(names) or cell(source)[:200]} ({source.get('source_agent')})")
+    return lines
+
+
+def render(parts: list[Part], metadata: Json | None = None) -> str:
+    sections = [_part(part) for part in parts]
+    if lines := sources(metadata or {}):
+        sections.append("Sources:\n" + "\n".join(f"- {escape(line)}" for line in lines))
+    return "\n\n".join(sections)
+
+
+def escape(text: str) -> str:
+    """Text that stays text, on one line, in Markdown."""
+    text = re.sub(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return re.sub(r"[\r\n]+", " ", text.replace("&", "&amp;").replace("<", "&lt;"))
+
+
+def _blocks(title: str, value: Any) -> Iterator[Block]:
+    tables = {key: item for key, item in obj(value).items() if _columns(item)}
+    rest = {key: item for key, item in obj(value).items() if key not in tables}
+    if rest or not tables:
+        yield Block(title, rest if tables else value, _columns(value))
+    for key, rows in tables.items():
+        yield Block(f"{title}: {key}" if title else key, rows, _columns(rows))
+
+
+def _columns(value: Any) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(row, dict) for row in value):
+        return []
+    columns = list(dict.fromkeys(key for row in value for key in row))
+    return columns if len(columns) <= 100 else []
+
+
+def _part(part: Part) -> str:
+    if is_prose(part):
+        return part["text"]
+    if "data" in part:
+        return "\n\n".join(map(_block, blocks(part)))
+    name = escape(file_name(part))
+    if "text" in part:
+        return (f"**{name}**\n\n" if name != "file" else "") + _fence(part["text"], language(part))
+    kind = media_type(part) or "application/octet-stream"
+    if "url" in part and not part["url"].lower().startswith(("http://", "https://")):
+        return f"{name}: {escape(part['url'])}"
+    target = part.get("url") or f"data:{kind};base64,{part['raw']}"
+    target = re.sub(r"[\s()<>\\]", lambda found: f"%{ord(found[0]):02X}", target)
+    # Only an image that came with the answer is shown: a remote one would load unasked.
+    return f"{'!' if 'raw' in part and kind.startswith('image/') else ''}[{name}]({target})"
+
+
+def _block(block: Block) -> str:
+    head = f"**{escape(block.title)}**\n\n" if block.title else ""
+    if not block.columns:
+        return head + _fence(pretty(block.value), "json")
+    header, *rows = [[escape(text) for text in row] for row in (block.columns, *block.cells())]
+    return head + "\n".join(
+        f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)
+    )
+
+
+def _fence(text: str, name: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{name}\n{text}\n{fence}"

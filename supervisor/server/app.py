@@ -1,0 +1,99 @@
+"""Every route, behind one gate."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+
+from protocol import routes
+from protocol.cards import WELL_KNOWN
+from protocol.errors import A2AError, Unavailable
+from protocol.responses import HttpLimits, error_response, json_response
+from supervisor.engine import Engine
+from supervisor.server import a2a, agui, card, chat, openai
+from supervisor.server.gate import Gate, admitted
+
+
+def create_app(engine: Engine) -> Starlette:
+    server, own = engine.settings.server, engine.settings.limits
+    limits = HttpLimits(own.request_size, own.json_depth, own.stall, server.grace + 5)
+    page = chat.PageFiles()
+    completions = partial(openai.serve_completion, engine, limits)
+    table = [
+        *routes.routes(lambda request, version: a2a.Handler(*admitted(request), version), limits),
+        *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
+        Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
+        Route("/conversations/{id:path}", _delete_conversation, methods=["DELETE"]),
+        Route("/ag-ui", partial(agui.serve_run, limits), methods=["POST"]),
+        Route("/v1/models", partial(openai.serve_models, engine)),
+        Route("/v1/chat/completions", completions, methods=["POST"]),
+        Route("/healthz", _health),
+        Route("/readyz", partial(_readiness, engine)),
+        Route("/metrics", partial(_metrics, engine)),
+        Route("/team", partial(chat.serve_team, engine)),
+        Route("/", page.serve_index),
+        Mount("/static", page),
+    ]
+    middleware = [Middleware(Gate, engine)]
+    if origins := [origin.rstrip("/") for origin in server.cors_origins]:
+        cors = Middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
+        middleware.insert(0, cors)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        await engine.tasks()
+        try:
+            yield
+        finally:
+            await engine.aclose(server.grace)
+
+    handlers = {A2AError: _refuse, HTTPException: _refuse}
+    return Starlette(
+        routes=table, middleware=middleware, exception_handlers=handlers, lifespan=lifespan
+    )
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, A2AError):
+        return error_response(error)
+    assert isinstance(error, HTTPException)
+    status = error.status_code
+    response = json_response({"error": {"code": status, "message": error.detail}}, status)
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _delete_task(request: Request) -> Response:
+    tasks, asker = admitted(request)
+    await tasks.delete(asker, request.path_params["id"])
+    return json_response({})
+
+
+async def _delete_conversation(request: Request) -> Response:
+    tasks, asker = admitted(request)
+    await tasks.delete_conversation(asker, request.path_params["id"])
+    return json_response({})
+
+
+async def _health(_: Request) -> Response:
+    return json_response({"status": "ok"})
+
+
+async def _readiness(engine: Engine, _: Request) -> Response:
+    tasks = await engine.tasks()
+    if tasks.runner.draining:
+        raise Unavailable("this server is shutting down")
+    await tasks.store.ping()
+    return json_response({"status": "ready"})
+
+
+async def _metrics(engine: Engine, _: Request) -> Response:
+    return Response(generate_latest(engine.telemetry.registry), media_type=CONTENT_TYPE_LATEST)

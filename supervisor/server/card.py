@@ -1,0 +1,106 @@
+"""Our own card: one document that clients of A2A 1.0 and 0.3 both accept."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from email.utils import formatdate
+from importlib import metadata
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from protocol import codec
+from protocol.cards import Skill
+from protocol.models import Json
+from supervisor.agents.agent import Agent
+from supervisor.engine import Engine
+from supervisor.tasks.wire import EXTENSION
+
+_MODES = ["text/plain", "application/json", "*/*"]
+
+
+async def serve_card(engine: Engine, request: Request) -> Response:
+    await engine.team.settled()
+    body = codec.dumps(_card(engine, engine.settings.server.public_url or _address(request)))
+    tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+    headers = {
+        "ETag": tag,
+        "Last-Modified": formatdate(max((a.changed for a in engine.team), default=0), usegmt=True),
+        "Cache-Control": "max-age=60",
+        "Vary": "X-Forwarded-Host, X-Forwarded-Prefix, X-Forwarded-Proto",
+    }
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type="application/json")
+
+
+def _address(request: Request) -> str:
+    def forwarded(name: str, pattern: str) -> str:
+        value = request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
+        return value if re.fullmatch(pattern, value) else ""
+
+    scheme = forwarded("proto", "https?") or request.url.scheme
+    host = forwarded("host", r"[\w.:\[\]-]+") or request.url.netloc
+    prefix = forwarded("prefix", r"/[\w./~-]*").rstrip("/")
+    return f"{scheme}://{host}{prefix}{request.scope.get('root_path', '')}"
+
+
+def _card(engine: Engine, address: str) -> Json:
+    settings = engine.settings
+    agents = [agent for agent in engine.team if agent.options.allow is None]  # The card is public.
+    names = ", ".join(agent.name for agent in agents) or "its agents"
+    extension = {"uri": EXTENSION, "description": "Each agent's live progress, in status metadata."}
+    card: Json = {
+        "name": settings.name,
+        "description": settings.description or f"Answers questions with a team: {names}.",
+        "version": metadata.version("a2a-supervisor"),
+        "supportedInterfaces": [
+            {"url": f"{address}/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"},
+            {"url": address, "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0"},
+            {"url": f"{address}/", "protocolBinding": "JSONRPC", "protocolVersion": "0.3"},
+        ],
+        "capabilities": {"streaming": True, "pushNotifications": True, "extensions": [extension]},
+        "defaultInputModes": _MODES,
+        "defaultOutputModes": _MODES,
+        "skills": _skills(agents),
+        # What 0.3 clients look for.
+        "url": f"{address}/",
+        "preferredTransport": "JSONRPC",
+        "protocolVersion": "0.3.0",
+    }
+    if settings.auth.enabled:
+        scheme = {"scheme": "bearer"}
+        card["securitySchemes"] = {
+            "bearer": {"httpAuthSecurityScheme": scheme, "type": "http", **scheme}
+        }
+        card["securityRequirements"] = [{"schemes": {"bearer": {"list": []}}}]
+        card["security"] = [{"bearer": []}]
+    return card
+
+
+def _skills(agents: Iterable[Agent]) -> list[Json]:
+    skills: dict[str, Json] = {}
+    seen: set[Skill] = set()
+    for agent in agents:
+        options, own = agent.options, list(agent.card.skills if agent.card else ())
+        if not own or options.description or options.examples:
+            own.insert(
+                0, Skill(agent.name, agent.name, agent.description, (), tuple(options.examples))
+            )
+        for skill in own:
+            # Each skill once, or the cards of a cycle of supervisors would grow at every refresh.
+            if (content := replace(skill, id="", tags=())) in seen:
+                continue
+            seen.add(content)
+            skill_id = (
+                skill.id if skill.id and skill.id not in skills else f"{agent.name}-{len(skills)}"
+            )
+            skills[skill_id] = {
+                "id": skill_id,
+                "name": skill.name or agent.name,
+                "description": skill.description or agent.description or agent.name,
+                "tags": list(dict.fromkeys([*skill.tags, agent.name])),
+                "examples": skill.examples,
+            }
+    return list(skills.values())

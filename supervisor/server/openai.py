@@ -1,0 +1,181 @@
+"""The OpenAI-compatible front door: Chat Completions, for Open WebUI and LibreChat."""
+
+import contextlib
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from protocol import params
+from protocol.dialects import obj, objects, string
+from protocol.errors import A2AError, InvalidParams, TaskNotFound, Unavailable
+from protocol.models import ACTIVE, WAITING, Json, new_id
+from protocol.responses import (
+    EventStream,
+    HttpLimits,
+    error_response,
+    frame,
+    json_response,
+    read_json,
+)
+from supervisor.engine import Engine
+from supervisor.server import narration, side_requests
+from supervisor.server.gate import admitted
+from supervisor.tasks.records import History
+from supervisor.tasks.service import Asker, Tasks
+
+# A link definition, which Markdown does not show. The task's id is random, so it cannot be guessed.
+_MARKER = "\n\n[//]: # (a2a-task:{})"
+_MARKED = re.compile(r"\(a2a-task:([0-9a-f-]{36})\)")
+_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.S)
+
+Deltas = AsyncGenerator[Json, None]
+
+
+class Completion(params.Params):
+    messages: list[Json] = Field(min_length=1)
+    stream: bool = False
+    stream_options: Json = {}
+
+
+async def serve_models(engine: Engine, _: Request) -> Response:
+    model = {
+        "id": engine.settings.name,
+        "object": "model",
+        "created": 0,
+        "owned_by": "a2a-supervisor",
+    }
+    return json_response({"object": "list", "data": [model]})
+
+
+async def serve_completion(engine: Engine, limits: HttpLimits, request: Request) -> Response:
+    tasks, asker = admitted(request)
+    head = {
+        "id": f"chatcmpl-{new_id()}",
+        "created": int(time.time()),
+        "model": engine.settings.name,
+    }
+    usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    try:
+        asked = params.parse(Completion, await read_json(request, limits))
+        last = next((m for m in reversed(asked.messages) if m.get("role") == "user"), None)
+        if side_requests.is_side_request(prompt := _text(last or asked.messages[-1])):
+            deltas = _just(await side_requests.complete(engine.planner, prompt))
+        elif last is None:
+            raise InvalidParams("messages: there is no message from the user")
+        else:
+            named = request.headers.get(engine.settings.server.conversation_header, "")
+            place = await _conversation(tasks, asker, named, asked.messages)
+            body = {"messageId": new_id(), "role": "ROLE_USER", "parts": _parts(last), **place}
+            history = await tasks.send(asker, params.parse(params.Message, body).model())
+            deltas = _tell(tasks, history, not named, usage)
+        if asked.stream:
+            wanted = usage if asked.stream_options.get("include_usage") else None
+            return EventStream(_frames(head, deltas, wanted), limits)
+        said = [delta async for delta in deltas]
+    except A2AError as error:
+        response = error_response(error, _error(error))
+        if isinstance(error, _Interrupted):
+            response.headers["X-Should-Retry"] = (
+                "false"  # Or the client would ask the agents again.
+            )
+        return response
+    message = {
+        key: "".join(d.get(key, "") for d in said) for key in ("content", "reasoning_content")
+    }
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
+    return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+
+
+class _Interrupted(Unavailable):
+    """The server stopped in mid-run."""
+
+
+async def _conversation(tasks: Tasks, asker: Asker, named: str, messages: list[Json]) -> Json:
+    """The ids that place a message: its conversation, and the task if it answers a question."""
+    if named:
+        last = await tasks.latest(asker, named)
+        return {"contextId": named, "taskId": last.id if last and last.state in WAITING else None}
+    for message in reversed(messages):
+        if message.get("role") == "assistant" and (marks := _MARKED.findall(_text(message))):
+            with contextlib.suppress(TaskNotFound):
+                run = (await tasks.load(asker, marks[-1])).run  # Ours comes after any agent's text.
+                return {"contextId": run.context_id, "taskId": run.id if run.waiting else None}
+            break
+    return {}
+
+
+def _text(message: Json) -> str:
+    content = message.get("content")
+    return (
+        content
+        if isinstance(content, str)
+        else "\n".join(string(c, "text") for c in objects(content))
+    )
+
+
+def _parts(message: Json) -> list[Json]:
+    if isinstance(message.get("content"), str):
+        return [{"text": message["content"]}]
+    parts = []
+    for content in objects(message.get("content")):
+        file = obj(content.get("file"))
+        url = string(obj(content.get("image_url")), "url") or string(file, "file_data")
+        if inline := _DATA_URL.fullmatch(url):
+            parts.append(
+                {"raw": inline[2], "mediaType": inline[1], "filename": file.get("filename")}
+            )
+        elif content.get("type") == "text" or url:
+            parts.append({"url": url} if url else {"text": content.get("text")})
+        else:
+            raise InvalidParams(
+                "messages: content must be text, image_url, or a file with file_data"
+            )
+    return parts
+
+
+async def _just(text: str) -> Deltas:
+    yield {"content": text}
+
+
+async def _tell(tasks: Tasks, history: History, mark: bool, usage: dict[str, int]) -> Deltas:
+    """A failed task is content too: clients retry an HTTP error, and would ask the agents again."""
+    run, progress, content = history.run, narration.Progress(), narration.Content()
+    async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
+        async for batch in batches:
+            if told := "".join(text for _, event in batch for text in progress.tell(event)):
+                yield {"reasoning_content": told}
+            if drafted := "".join(content.tell(event) for _, event in batch):
+                yield {"content": drafted}
+    if run.state in ACTIVE:
+        raise _Interrupted(f"the server stopped; the task {run.id} goes on elsewhere")
+    spent = obj(run.answer and run.answer.artifact["metadata"].get("usage"))
+    for theirs, ours in zip(usage, ("input_tokens", "output_tokens", "total_tokens"), strict=True):
+        usage[theirs] = spent.get(ours, 0)
+    yield {"content": content.finish(run) + (_MARKER.format(run.id) if mark else "")}
+
+
+async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncIterator[bytes]:
+    head = {**head, "object": "chat.completion.chunk"}
+
+    def chunk(delta: Json, finish: str | None = None) -> bytes:
+        return frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    yield chunk({"role": "assistant"})
+    try:
+        async with contextlib.aclosing(deltas):
+            async for delta in deltas:
+                yield chunk(delta)
+    except A2AError as error:
+        yield frame(_error(error))
+        return
+    total = frame({**head, "choices": [], "usage": usage}) if usage else b""
+    yield chunk({}, "stop") + total + b"data: [DONE]\n\n"
+
+
+def _error(error: A2AError) -> Json:
+    kind = "invalid_request_error" if error.wire.http < 500 else "server_error"
+    return {"error": {"message": str(error), "type": kind, "code": error.wire.reason.lower()}}

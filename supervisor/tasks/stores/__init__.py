@@ -1,0 +1,28 @@
+"""The stores, chosen by URL."""
+
+from pathlib import Path
+
+from supervisor.errors import MissingExtra, SettingsError
+from supervisor.tasks.stores.base import Store
+from supervisor.tasks.stores.sqlite import SqliteStore
+
+
+def store_at(url: str, lease: float, read_only: bool = False) -> Store:
+    """A store that is not yet open. A bare path is a SQLite file."""
+    scheme, separator, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme == "memory":
+        return SqliteStore(None, lease)
+    if not separator and url:
+        return SqliteStore(Path(url).expanduser(), lease, read_only)
+    if scheme == "sqlite" and rest.strip("/"):
+        path = None if rest == "/:memory:" else Path(rest.removeprefix("/")).expanduser()
+        return SqliteStore(path, lease, read_only)
+    if scheme in ("redis", "rediss", "valkey", "valkeys"):
+        try:
+            from supervisor.tasks.stores.redis import RedisStore
+        except ImportError:
+            raise MissingExtra("a Redis store", "redis") from None
+        return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease)
+    examples = "sqlite:///supervisor.db, memory:// or redis://host:6379/0"
+    raise SettingsError(f"store: cannot use {scheme + separator!r}; write it like {examples}")

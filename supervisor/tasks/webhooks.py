@@ -1,0 +1,57 @@
+"""Where a webhook may point. A client must not be able to aim us at our own network."""
+
+import contextlib
+import ipaddress
+import socket
+
+import aiohttp
+from yarl import URL
+
+from protocol.errors import InvalidParams
+
+_ADVICE = "loopback, private or link-local; set push.allow_private to allow that"
+# IPv6 ranges whose last 32 bits are an IPv4 address: NAT64, and the old compatible form.
+_CARRIERS = [ipaddress.ip_network("64:ff9b::/96"), ipaddress.ip_network("::/96")]
+
+
+def is_public(host: str) -> bool:
+    address = ipaddress.ip_address(host.partition("%")[0])
+    if isinstance(address, ipaddress.IPv6Address):
+        if any(address in network for network in _CARRIERS):
+            return is_public(str(ipaddress.IPv4Address(address.packed[-4:])))
+        if inner := address.ipv4_mapped or address.sixtofour:
+            return is_public(str(inner))
+        if address.is_site_local or address.is_reserved:
+            return False
+    return address.is_global and not address.is_multicast
+
+
+def check_url(address: str, allow_private: bool) -> None:
+    """Refuse at once what is plainly wrong. A name is judged by `guarded_socket`, as it is used.
+
+    Raises:
+        InvalidParams: the address is malformed or not allowed.
+    """
+    try:
+        url = URL(address)
+        host = (url.host or "").rstrip(".").lower()
+    except ValueError:
+        host = ""
+    if not host or url.scheme not in ("http", "https") or url.user or url.password:
+        raise InvalidParams("url: a webhook needs an http or https address with no user name")
+    with contextlib.suppress(OSError, ValueError):  # Such as 2130706433 or 0x7f.1.
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    try:
+        public = is_public(host)
+    except ValueError:
+        public = host != "localhost" and not host.endswith(".localhost")
+    if not public and not allow_private:
+        raise InvalidParams(f"url: that address is {_ADVICE}")
+
+
+def guarded_socket(resolved: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket for an address that is about to be connected to, if that address is public."""
+    family, kind, protocol, _, address = resolved
+    if not is_public(str(address[0])):
+        raise PermissionError(13, f"its address is {_ADVICE}")
+    return socket.socket(family, kind, protocol)
