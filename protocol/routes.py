@@ -25,6 +25,8 @@ Stream = AsyncGenerator[list[tuple[str, StreamResponse]], None]
 """Batches of events that are ready together, each with its SSE id, or "" for none."""
 
 _FROM_V03 = {old: new for new, old in v03.METHODS.items()}
+_STREAMING = ("SendStreamingMessage", "SubscribeToTask")
+_EVENTS = "text/event-stream"
 _PUSH = "/tasks/{taskId}/pushNotificationConfigs"
 _REST = [
     ("POST", "/message:send", "SendMessage"),
@@ -69,6 +71,7 @@ def routes(bind: Bind, limits: HttpLimits) -> list[Route]:
 
 async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response:
     head: Json = {"jsonrpc": "2.0", "id": None}
+    old = False
     try:
         body = await read_json(request, limits)
         if not isinstance(body, dict) or type(body.get("id")) not in (str, int, float, type(None)):
@@ -78,8 +81,13 @@ async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response
         result = await _dispatch(bind(request, "0.3" if old else "1.0"), method, arguments)
     except errors.A2AError as error:
         reply = {**head, "error": error.as_jsonrpc()}
-        refused = isinstance(error, errors.Refusal)
-        return error_response(error, reply) if refused else json_response(reply)
+        if isinstance(error, errors.Refusal):
+            return error_response(error, reply)
+        accepted = ",".join(request.headers.getlist("accept"))
+        if old and method in _STREAMING and _EVENTS in accepted:
+            # The official 0.3 client loses an error that does not come as an event.
+            return Response(frame(reply), media_type=_EVENTS)
+        return json_response(reply)
     if not isinstance(result, AsyncGenerator):
         return json_response(
             {**head, "result": v03.write_result(method, result) if old else result}

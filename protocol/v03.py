@@ -1,5 +1,6 @@
 """A2A 0.3, written strictly from the 1.0 model. Replies in 0.3 are read by `dialects`."""
 
+from base64 import b64encode
 from typing import Any
 
 from protocol.dialects import obj, read_part
@@ -64,6 +65,9 @@ def write_rest_message(message: Message) -> Json:
         if kind == "data":
             part["data"] = {"data": part["data"]}
         elif kind == "file":
+            if raw := part["file"].get("bytes"):
+                # The official Python SDK takes this field's bytes for the file's base64 text.
+                part["file"]["bytes"] = b64encode(raw.encode()).decode()
             names = {"bytes": "fileWithBytes", "uri": "fileWithUri"}
             part["file"] = {names.get(key, key): value for key, value in part["file"].items()}
         content.append(part)

@@ -67,16 +67,25 @@ def shape_reply(asked: list[Part], reply: list[Part]) -> list[Part]:
         return reply
     text = text_of(reply, "\n")
     shaped: list[Part] = []
-    for data in (obj(part.get("data")) for part in asked):
+    for part in asked:
+        data = obj(part.get("data"))
         for interrupt in objects(data.get("interrupts")):  # Strands
             if "interruptId" in interrupt:
                 answer = {"interruptId": interrupt["interruptId"], "response": text}
                 shaped.append({"data": {"interruptResponse": answer}})
-        if data.get("name") == "adk_request_confirmation":  # Google ADK
-            response = {"confirmed": bool(_YES.fullmatch(text.strip()))}
-            answer = {"id": data.get("id"), "name": data["name"], "response": response}
+        if response := _adk_response(data.get("name"), part.get("metadata", {}), text):
+            answer = {"id": data.get("id"), "name": data.get("name"), "response": response}
             shaped.append({"data": answer, "metadata": {"adk_type": "function_response"}})
     return shaped or reply
+
+
+def _adk_response(tool: object, metadata: Json, text: str) -> Json | None:
+    """What a tool that Google ADK waits for returns. Its newer executor refuses plain text."""
+    if tool == "adk_request_confirmation":
+        return {"confirmed": bool(_YES.fullmatch(text.strip()))}
+    if metadata.get("adk_is_long_running") and tool != "adk_request_credential":
+        return {"result": text}
+    return None
 
 
 def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:

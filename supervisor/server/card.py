@@ -22,13 +22,14 @@ _MODES = ["text/plain", "application/json", "*/*"]
 
 async def serve_card(engine: Engine, request: Request) -> Response:
     await engine.team.settled()
-    body = codec.dumps(_card(engine, engine.settings.server.public_url or _address(request)))
+    address = engine.settings.server.public_url or _address(request)
+    body = codec.dumps(_card(engine, address, request.headers.get("a2a-version", "")))
     tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
     headers = {
         "ETag": tag,
         "Last-Modified": formatdate(max((a.changed for a in engine.team), default=0), usegmt=True),
         "Cache-Control": "max-age=60",
-        "Vary": "X-Forwarded-Host, X-Forwarded-Prefix, X-Forwarded-Proto",
+        "Vary": "A2A-Version, X-Forwarded-Host, X-Forwarded-Prefix, X-Forwarded-Proto",
     }
     if tag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
@@ -46,7 +47,7 @@ def _address(request: Request) -> str:
     return f"{scheme}://{host}{prefix}{request.scope.get('root_path', '')}"
 
 
-def _card(engine: Engine, address: str) -> Json:
+def _card(engine: Engine, address: str, version: str) -> Json:
     settings = engine.settings
     agents = [agent for agent in engine.team if agent.options.allow is None]  # The card is public.
     names = ", ".join(agent.name for agent in agents) or "its agents"
@@ -71,9 +72,9 @@ def _card(engine: Engine, address: str) -> Json:
     }
     if settings.auth.enabled:
         scheme = {"scheme": "bearer"}
-        card["securitySchemes"] = {
-            "bearer": {"httpAuthSecurityScheme": scheme, "type": "http", **scheme}
-        }
+        # 0.3 requires `type`, but with it the official JavaScript client cannot read the scheme.
+        old = {} if version.startswith("1") else {"type": "http", **scheme}
+        card["securitySchemes"] = {"bearer": {"httpAuthSecurityScheme": scheme, **old}}
         card["securityRequirements"] = [{"schemes": {"bearer": {"list": []}}}]
         card["security"] = [{"bearer": []}]
     return card
