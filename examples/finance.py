@@ -8,8 +8,9 @@ from supervisor import Code, RichReply, Supervisor, registry
 ledger = sqlite3.connect(":memory:")
 ledger.executescript("""
     CREATE TABLE entries (kind, quarter, amount);
-    INSERT INTO entries VALUES ('revenue', 'Q1', 700), ('revenue', 'Q1', 500), ('revenue', 'Q2', 1450),
-                               ('expense', 'Q1', 900), ('expense', 'Q2', 640), ('expense', 'Q2', 340);
+    INSERT INTO entries VALUES
+        ('revenue', 'Q1', 700), ('revenue', 'Q1', 500), ('revenue', 'Q2', 1450),
+        ('expense', 'Q1', 900), ('expense', 'Q2', 640), ('expense', 'Q2', 340);
 """)
 
 

@@ -4,6 +4,7 @@ Shapes are told by their keys, never by the version that was asked for, since se
 A field of the wrong type is read as absent.
 """
 
+from base64 import b64decode, b64encode
 from typing import Any
 
 from protocol import errors
@@ -94,8 +95,10 @@ def read_part(body: Json, boxed: bool = False) -> Part | None:
     part: Part
     if isinstance(text, str) and (text or data is None):
         part = {"text": text}
-    elif raw := string(body, "raw") or string(file, "bytes", "fileWithBytes"):
+    elif raw := string(body, "raw") or string(file, "bytes"):
         part = {"raw": raw}
+    elif raw := string(file, "fileWithBytes"):
+        part = {"raw": _encoded_once(raw)}
     elif url := string(body, "url") or string(file, "uri", "fileWithUri"):
         part = {"url": url}
     elif "data" in body:
@@ -129,6 +132,15 @@ def objects(value: Any) -> list[Json]:
 def string(body: Json, key: str, other_spelling: str = "") -> str:
     value = body.get(key) or (other_spelling and body.get(other_spelling))
     return value if isinstance(value, str) else ""
+
+
+def _encoded_once(raw: str) -> str:
+    """Over 0.3's HTTP+JSON, the official Python SDK encodes a file's base64 a second time."""
+    try:
+        inner = b64decode(raw)
+        return inner.decode() if b64encode(b64decode(inner)) == inner else raw
+    except ValueError:
+        return raw
 
 
 def _unwrap(body: Json) -> tuple[str, Json]:

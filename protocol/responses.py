@@ -35,8 +35,7 @@ async def read_json(request: Request, limits: HttpLimits) -> Any:
     """
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     # The form type is what `curl -d` sends when it is not told otherwise.
-    if not kind.endswith("json") and kind not in ("", "application/x-www-form-urlencoded"):
-        raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
+    is_json = kind.endswith("json") or kind in ("", "application/x-www-form-urlencoded")
     too_large = f"the request is over the limit of {limits.request_size} bytes"
     if int(request.headers.get("content-length") or 0) > limits.request_size:
         raise errors.TooLarge(too_large)
@@ -44,6 +43,8 @@ async def read_json(request: Request, limits: HttpLimits) -> Any:
     try:
         async for received in request.stream():
             body += received
+            if body and not is_json:
+                raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
             if len(body) > limits.request_size:
                 raise errors.TooLarge(too_large)
         value = codec.loads(bytes(body) or b"{}", limits.json_depth)

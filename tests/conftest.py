@@ -1,16 +1,12 @@
 import contextlib
 import logging
 import os
-import shutil
-import socket
-import subprocess
-import time
 
 import aiohttp
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.servers import free_port
+from tests.support.servers import Redis
 from tests.support.world import World
 
 settings.register_profile(
@@ -57,37 +53,10 @@ def logged(caplog):
     return lambda line: [r.fields for r in caplog.records if r.getMessage() == line]
 
 
-class Redis:
-    def __init__(self, program, folder):
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
-        self._command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--dir", folder]
-        self._command += ["--save", "", "--appendonly", "yes"]
-        self.start()
-
-    def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
-        for _ in range(1000):
-            with (
-                contextlib.suppress(OSError),
-                socket.create_connection(("127.0.0.1", self.port)) as s,
-            ):
-                s.sendall(b"PING\r\n")
-                if s.recv(10).startswith(b"+PONG"):
-                    return
-            time.sleep(0.01)
-        raise RuntimeError("the Redis server did not start")
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-
 @pytest.fixture
 def redis(tmp_path):
-    program = shutil.which("valkey-server") or shutil.which("redis-server")
-    if not program:
+    if not Redis.program:
         pytest.skip("needs valkey-server or redis-server on PATH")
-    server = Redis(program, tmp_path)
+    server = Redis(tmp_path)
     yield server
     server.stop()

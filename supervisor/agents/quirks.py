@@ -37,10 +37,16 @@ def is_aside(metadata: Json | None) -> bool:
     )
 
 
+def is_tool_step(part: Part) -> bool:
+    """Whether spoken data is a tool call or result that only its own keys give away (BeeAI)."""
+    data = obj(part.get("data"))
+    return "tool_name" in data and str(data.get("type")).replace("-", "_") in _TOOLS
+
+
 def describe(part: Part) -> str:
     """One line for an aside that is not text."""
     data = obj(part.get("data"))
-    if not isinstance(name := data.get("name"), str):
+    if not isinstance(name := data.get("name", data.get("tool_name")), str):
         return codec.dumps(part["data"]).decode()[:200] if "data" in part else "(a file)"
     if "args" in data:
         return f"{name}({codec.dumps(data['args']).decode()[:200]})"

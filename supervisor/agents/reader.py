@@ -241,7 +241,9 @@ class ReplyReader:
         parts = self._sift(message["parts"], aside or quirks.is_aside(metadata), metadata)
         self._say(self._weigh(parts))
         for part in parts:
-            if not is_prose(part):  # Speech restates its attachments too.
+            if "data" in part and quirks.is_tool_step(part):
+                self._sift([part], True, None)
+            elif not is_prose(part):  # Speech restates its attachments too.
                 self._spoken.setdefault(codec.dumps(part), part)
 
     def _say(self, text: str) -> None:

@@ -251,7 +251,9 @@ class RemoteAgent(Agent):
                 if polls:
                     await self._poll(link)
                     last_contact = time.monotonic()
-                if subscribes and self._streams and not reader.done:
+                # A subscriber makes the official 0.3 SDK store each chunk twice in its task.
+                harmless = self.way.version != "0.3" or not polls
+                if subscribes and harmless and self._streams and not reader.done:
                     subscribes = await self._subscribe(link, reconcile=polls)
             except (errors.LinkError, errors.RateLimited) as error:
                 if time.monotonic() - last_contact > self.options.reconnect:

@@ -85,10 +85,11 @@ def _prompt(answer: Answer) -> str:
     agent = printable(answer.task.get("metadata", {}).get("source_agent", "the agent"))
     is_form = any("data" in part for part in answer.parts)
     hint = " (name: value on each line, then an empty line)" if is_form else ""
+    print(f"\nReply to {agent}{hint}")
     lines: list[str] = []
     with contextlib.suppress(EOFError):
         while not lines or is_form:
-            if line := input("> " if lines else f"\nReply to {agent}{hint}\n> ").strip():
+            if line := input("> ").strip():
                 lines.append(line)
                 is_form = is_form and ":" in line
             elif lines:

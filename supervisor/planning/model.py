@@ -37,6 +37,7 @@ class Model:
         name = settings.name
         if settings.base_url and not (":" in name and _is_provider(name.partition(":")[0])):
             name = f"openai-chat:{name}"
+        self._is_chat_api = name.startswith("openai-chat:")
         try:
             self._model = models.infer_model(name, self._provider)
         except (exceptions.UserError, ImportError, ValueError, TypeError) as error:
@@ -156,6 +157,8 @@ class Model:
             raise ModelError(f"the model answered HTTP {error.status_code}") from None
         except Exception as error:  # Each provider's library has errors of its own.
             raise ModelError(f"the model failed ({type(error).__name__})") from None
+        if self._is_chat_api and "finish_reason" not in (response.provider_details or {}):
+            response.finish_reason = None  # The library takes a stream that just ends for "stop".
         return response, _usage(response)
 
 
@@ -219,7 +222,7 @@ def _words(response: m.ModelResponse, usage: dict[str, int]) -> str:
     words = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
     if not words.strip():
         raise ModelError("the model gave an empty answer", usage)
-    if response.finish_reason != "stop":  # A stream that just ends gives no reason.
+    if response.finish_reason != "stop":
         raise ModelError(f"the model was cut off ({response.finish_reason or 'no end'})", usage)
     return words
 

@@ -52,8 +52,8 @@ class Journal:
         return self._stored >= self._must_store
 
     def emit(self, event: p.Event) -> None:
-        """Add an event. Nothing follows the task's end."""
-        if self.closed or self.run.status["state"] in TERMINAL:
+        """Add an event. Nothing follows the task's end, and nothing is stored once we close."""
+        if self.run.status["state"] in TERMINAL:
             return
         self._number += 1
         self._entries.append(((self.epoch, self._number), event))

@@ -13,3 +13,10 @@ async def test_a_plain_reply_reaches_an_adk_long_running_tool_as_its_result(worl
     await team.stream("North", taskId=asked.task["id"])
     result = {"id": "c1", "name": "ask_user", "response": {"result": "North"}}
     assert agent.messages[1]["parts"] == [data(result, metadata={"adk_type": "function_response"})]
+
+
+async def test_beeais_untagged_tool_steps_are_activity(world):
+    steps = [data({"type": kind, "tool_name": "tide"}) for kind in ("tool-call", "tool-result")]
+    team = await world.team(x=[status("working", *steps), status("completed", "Calm.")])
+    stream = await team.stream("tides")
+    assert stream.answer["parts"] == [{"text": "Calm."}] and stream.progress("activity")

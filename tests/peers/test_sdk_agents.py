@@ -91,9 +91,7 @@ async def test_the_users_files_and_data_arrive_intact(team):
     ]
 
 
-async def test_files_and_data_come_back_intact(team, request):
-    if request.node.callspec.id.startswith("0.3-HTTP+JSON"):
-        request.applymarker(pytest.mark.xfail(reason="this SDK encodes files twice", strict=True))
+async def test_files_and_data_come_back_intact(team):
     words, table, picture = (await team.stream("draw")).answer["parts"]
     assert (words["text"], table["data"]) == ("A chart.", {"rows": [{"app": "web"}]})
     assert (picture["filename"], picture["mediaType"]) == ("chart.png", "image/png")
@@ -108,9 +106,7 @@ async def test_a_cancel_reaches_the_agent(team, signals):
     assert (await stream.read()).state == "canceled"
 
 
-async def test_a_link_cut_in_mid_answer_loses_and_doubles_nothing(team, link, signals, request):
-    if request.node.callspec.id in ("0.3-JSONRPC/streaming", "0.3-HTTP+JSON/streaming"):
-        request.applymarker(pytest.mark.xfail(reason="a subscriber makes this SDK double chunks"))
+async def test_a_link_cut_in_mid_answer_loses_and_doubles_nothing(team, link, signals):
     stream = await team.open(job := uuid.uuid4().hex)
     await stream.read_to("x", "1 2")
     link.cut()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -160,3 +161,39 @@ class Proxy:
                 await writer.drain()
         self._writers.discard(writer)
         writer.close()
+
+
+class Redis:
+    program = shutil.which("valkey-server") or shutil.which("redis-server")
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self._command = [
+            self.program,
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(self.port),
+            "--dir",
+            folder,
+        ]
+        self._command += ["--save", "", "--appendonly", "yes"]
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        for _ in range(1000):
+            with (
+                contextlib.suppress(OSError),
+                socket.create_connection(("127.0.0.1", self.port)) as s,
+            ):
+                s.sendall(b"PING\r\n")
+                if s.recv(10).startswith(b"+PONG"):
+                    return
+            time.sleep(0.01)
+        raise RuntimeError("the Redis server did not start")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()

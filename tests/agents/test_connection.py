@@ -1,0 +1,95 @@
+import ssl
+
+import pytest
+import trustme
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from tests.support.agent import HANG_UP, Agent, chunk, never, says, status
+from tests.support.servers import free_port, until
+
+
+async def test_credentials_go_with_the_card_the_send_the_poll_and_the_cancel(world):
+    agent = await world.agent([chunk("a"), HANG_UP, never()])
+    settings = {"headers": {"X-Key": "static-secret"}, "forward_headers": ["X-Tenant"]}
+    team = await world.team(x={"url": agent.url, **settings})
+    stream = await team.using({"X-Tenant": "acme", "X-Other": "no"}, token="mine").open("q")
+    await until(lambda: agent.calls("GetTask"))
+    await team.cancel(stream.task["id"])
+    await until(lambda: agent.cancels)
+    assert {headers["x-key"] for headers in agent.headers + agent.card_headers} == {"static-secret"}
+    assert {headers["x-tenant"] for headers in agent.headers} == {"acme"}
+    assert not any("x-other" in h or "authorization" in h for h in agent.headers)
+
+
+async def test_a_redirect_is_followed_only_within_the_origin(world):
+    elsewhere = await world.agent(says("leaked"))
+
+    async def redirect(body, request):
+        if "moved" not in request.query_params:
+            return RedirectResponse(elsewhere.url if "away" in str(body) else "/?moved")
+        return None
+
+    team = await world.team(x=await world.agent(says("ok"), respond=redirect))
+    assert (await team.stream("stay")).state == "completed"
+    assert "another origin" in (await team.stream("away")).last_words
+    assert not elsewhere.requests
+
+
+async def test_a_secret_that_an_agent_quotes_is_redacted(world, caplog):
+    agent = await world.agent([status("failed", "bad keys static-secret and users-token")])
+    settings = {"headers": {"X-Key": "static-secret"}, "forward_headers": ["Authorization"]}
+    team = await world.team(x={"url": agent.url, **settings})
+    stream = await team.using(token="users-token").stream("q")
+    assert "bad keys [redacted] and [redacted]" in stream.last_words
+    assert "static-secret" not in str([vars(record) for record in caplog.records])
+
+
+async def test_an_oauth_token_is_reused_and_renewed_when_it_is_refused(world):
+    grants, valid = [], "Bearer token-1"
+
+    async def issue(request):
+        grants.append((request.headers["authorization"], await request.body()))
+        return JSONResponse({"access_token": f"token-{len(grants)}", "expires_in": 3600})
+
+    async def check(body, request):
+        return None if request.headers["authorization"] == valid else Response(status_code=401)
+
+    issuer = await world.serve(Starlette(routes=[Route("/", issue, methods=["POST"])]))
+    oauth = {"token_url": issuer, "client_id": "id", "client_secret": "pw", "scope": "ask"}
+    team = await world.team(
+        x={"url": (await world.agent(says("ok"), respond=check)).url, "oauth": oauth}
+    )
+    assert (await team.stream("q")).state == "completed"
+    assert grants == [("Basic aWQ6cHc=", b"grant_type=client_credentials&scope=ask")]
+    valid = "Bearer token-2"
+    assert ((await team.stream("q")).state, len(grants)) == ("completed", 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "state"), [("", "failed"), ("ca", "failed"), ("ca client_cert", "completed")]
+)
+async def test_a_private_ca_and_a_client_certificate_are_both_needed(world, tmp_path, given, state):
+    authority, files = trustme.CA(), {name: str(tmp_path / name) for name in ("ca", "client_cert")}
+    authority.cert_pem.write_to_path(files["ca"])
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        files["client_cert"]
+    )
+    tls = {"ssl_certfile": files["client_cert"], "ssl_ca_certs": files["ca"]}
+    url = await world.serve(Agent(says("ok")).app, ssl_cert_reqs=ssl.CERT_REQUIRED, **tls)
+    team = await world.team(x={"url": url, **{name: files[name] for name in given.split()}})
+    assert (await team.stream("q")).state == state
+
+
+async def test_the_environments_proxy_is_used(world, monkeypatch):
+    agent = Agent(says("by proxy"))
+
+    async def proxy(scope, receive, send):
+        path = "/" + scope["path"].removeprefix(target).lstrip("/")
+        await agent.app({**scope, "path": path}, receive, send)
+
+    target = f"http://127.0.0.1:{free_port()}"  # Nothing listens there.
+    monkeypatch.setenv("http_proxy", await world.serve(proxy))
+    monkeypatch.setenv("no_proxy", "")
+    assert (await (await world.team(x=target)).stream("q")).state == "completed"

@@ -1,0 +1,170 @@
+import asyncio
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from supervisor.cli.cases import read_cases
+from supervisor.cli.team import TeamFlags
+from tests.support.agent import DONE, chunk, data, says, status
+from tests.support.model import Model, writes
+from tests.support.servers import cli, command, free_port, listener, until
+from tests.support.world import toml
+
+HOSTILE = "\x1b]0;title\x07[red]<b>x</b> &#27;[2J"
+
+
+async def test_piped_ask_prints_only_the_answer(world):
+    agent = await world.agent(says("Rows" + HOSTILE, data([{"n": 2**70}])))
+    done = await cli("ask", "q", "--agent", agent.url, cwd=world.folder)
+    text, rows = done.stdout.split("\n\n")
+    assert (done.returncode, done.stderr, json.loads(rows)) == (0, "", [{"n": 2**70}])
+    assert text.startswith("Rows") and "\x1b" not in text and not list(world.folder.iterdir())
+
+
+async def test_ask_exits_with_the_outcome_and_takes_a_token_and_a_reply(world):
+    agent = await world.agent([status("input-required", "Where?")], [status("failed", "boom")])
+    team = await world.team({"auth": {"tokens": {"me": "t"}}}, x=agent)
+    asked = await cli("ask", "q", "--url", team.url, "--token", "t", "--json")
+    task = json.loads(asked.stdout)
+    assert (asked.returncode, task["status"]["state"]) == (3, "TASK_STATE_INPUT_REQUIRED")
+    failed = await cli(
+        "ask",
+        "-",
+        "--url",
+        team.url,
+        "--task",
+        task["id"],
+        stdin="here",
+        env={"A2A_SUPERVISOR_TOKEN": "t"},
+    )
+    assert (failed.returncode, failed.stdout, agent.questions[1]) == (
+        1,
+        "",
+        "here",
+    ) and "boom" in failed.stderr
+
+
+async def test_in_a_terminal_ask_shows_progress_prompts_and_draws_tables(world):
+    go, seen = asyncio.Event(), bytearray()
+    agent = await world.agent(
+        [chunk("thinking aloud"), go, status("input-required", "Where?")],
+        [chunk(HOSTILE, data([{"city": HOSTILE, "n": 1}])), DONE],
+    )
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
+    process = subprocess.Popen(
+        command("ask", "q", "--agent", f"x={agent.url}"), stdin=theirs, stdout=theirs, env=env
+    )
+    asyncio.get_running_loop().add_reader(ours, lambda: seen.extend(os.read(ours, 2**16)))
+    try:
+        await until(lambda: b"thinking aloud" in seen)
+        go.set()
+        await until(lambda: b"Reply to x" in seen)
+        os.write(ours, b"Leeds\n")
+        await until(lambda: process.poll() == 0 and "╰".encode() in seen)
+    finally:
+        process.kill()
+        asyncio.get_running_loop().remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)
+    assert agent.questions == ["q", "Leeds"] and b"[red]<b>x</b>" in seen
+    assert b"\x1b]0;" not in seen and b"\x1b[2J" not in seen
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("serve", 2, "there are no agents"),
+        ("serve --config none.toml", 2, "none.toml: cannot be read"),
+        ("serve --agent 127.0.0.1:{free} --port {busy}", 2, "already in use"),
+        ("serve --agent 127.0.0.1:{free} --host 0.0.0.0", 2, "--allow-unauthenticated"),
+        ("serve --agent a=127.0.0.1:{free} --agent A=127.0.0.1:{free}", 2, "two agents are named"),
+        ("ask q --url 127.0.0.1:{free}", 1, "connection refused"),
+        ("show", 2, "there is no file"),
+    ],
+)
+async def test_a_mistake_is_one_line(tmp_path, arguments, code, cause):
+    with listener() as busy:
+        done = await cli(
+            *arguments.format(free=free_port(), busy=busy.getsockname()[1]).split(), cwd=tmp_path
+        )
+    assert done.returncode == code and cause in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.fixture
+def team_file(tmp_path):
+    agents = {}
+    for name, description in {
+        "apps": "Deployments and their health",
+        "bills": "Invoices and payments",
+    }.items():
+        (tmp_path / f"{name}.json").write_text(
+            json.dumps({"name": name, "description": description})
+        )
+        agents[name] = {"url": f"127.0.0.1:{free_port()}", "card": f"{name}.json"}
+    (path := tmp_path / "team.toml").write_text(toml({"agents": agents}))
+    return path
+
+
+async def test_route_gives_a_line_of_json_for_each_line_of_input(team_file):
+    done = await cli(
+        "route", "--config", team_file, "--json", stdin="unpaid invoices\n\n@apps hi\nsing\n"
+    )
+    assert [json.loads(line)["agents"] for line in done.stdout.splitlines()] == [
+        ["bills"],
+        [],
+        ["apps"],
+        [],
+    ]
+
+
+async def test_route_scores_cases_and_shows_what_is_confused(team_file):
+    cases = [{"text": "unpaid invoices", "agents": [name]} for name in ("bills", "apps")]
+    (path := team_file.with_name("cases.jsonl")).write_text("\n".join(map(json.dumps, cases)))
+    lines = (await cli("route", "--config", team_file, "--cases", path)).stdout.splitlines()
+    assert "1 of 2" in lines[0] and ["apps", "bills", "1", "unpaid", "invoices"] in map(
+        str.split, lines
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "a.jsonl",
+            '{"Text": "a, b", "Agents": ["APPS", "bills"]}\r\n\r\n{"text": "c", "agents": []}\r\n',
+        ),
+        ("a.json", '[{"text": "a, b", "agents": "apps, bills"},\n {"text": "c", "agents": null}]'),
+        ("a.csv", 'Our cases\n\nText;Agents\na, b;"apps;bills"\n;\nc;\n'),
+    ],
+)
+def test_cases_are_read_as_people_save_them(team_file, name, text):
+    (path := team_file.with_name(name)).write_text(text, "utf-16")
+    team = TeamFlags(team_file, [], {}).supervisor()._engine.team
+    assert read_cases(path, team) == [("a, b", {"apps", "bills"}), ("c", set())]
+    path.write_text(text.replace("bills", "bils"))
+    with pytest.raises(
+        ValueError, match=r"(line|item) \d: agents: unknown agent.*did you mean 'bills'"
+    ):
+        read_cases(path, team)
+
+
+async def test_check_says_what_works_and_what_to_do_about_the_rest(world):
+    up = await world.agent(says("a"))
+    agents = {"up": {"url": up.url}, "down": {"url": f"127.0.0.1:{free_port()}"}}
+    (path := world.folder / "team.toml").write_text(
+        toml({"agents": agents, **await Model(writes("OK")).start(world)})
+    )
+    done = await cli("check", "--config", path, cwd=world.folder)
+    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    for start in (
+        "agent up ok A2A 1.0",
+        "agent down FAILED cannot connect",
+        "model ok",
+        "store ok",
+    ):
+        assert any(row.startswith(start) for row in rows), rows
+    assert done.returncode == 1 and not up.messages
