@@ -14,19 +14,27 @@ export function answerView({ parts, metadata: about = {} }, reworded) {
   const isSynthesis = about.mode === "synthesis";
   // The last part names the same failures, for clients that show only text.
   const shown = failures.length ? parts.slice(0, -1) : parts;
-  const views = shown.map((part) => {
+  const views = shown.map((part, index) => {
     const agent = part.metadata?.source_agent;
     if (!isSynthesis) return partView(part);
-    if (agent) return tinted(h(".attachment", badge(agent), partView(part)), agent);
-    return part.metadata?.counts ? mergedView(part) : markAgents(partView(part), about.agents_consulted);
+    const isFirst = agent !== shown[index - 1]?.metadata?.source_agent;
+    if (agent) return tinted(h(".attachment", isFirst && badge(agent), partView(part)), agent);
+    return part.metadata?.counts
+      ? mergedView(part)
+      : markAgents(partView(part), about.agents_consulted);
   });
   const text = textOf(parts);
   return h(
     "section.answer",
     { "aria-label": "Answer" },
-    h("header", h("span.mode", modeOf(about, reworded)), usage(about.usage), text && copyButton(text)),
+    h(
+      "header",
+      h("span.mode", modeOf(about, reworded)),
+      usage(about.usage),
+      text && copyButton(text),
+    ),
     failures.map(([agent, why]) => problem(h("strong", `No answer from ${agent}: `), why)),
-    about.model_fallback && h("p.remark", "The model did not answer, so this was put together without it."),
+    about.model_fallback && h("p.remark", `The model failed: ${about.model_fallback}`),
     views,
     Array.isArray(about.source_documents) && sources(about.source_documents),
   );
@@ -54,13 +62,27 @@ function markAgents(prose, agents) {
 }
 
 function sources(entries) {
-  const item = ({ source_agent: agent, ...entry }) => {
+  const item = (given) => {
+    // A single agent's metadata is passed through, so an entry may be anything.
+    const { source_agent: agent, ...entry } =
+      given instanceof Object ? given : { name: plain(given) };
     const fields = { ...entry.metadata, ...entry };
-    const first = (...keys) => keys.map((key) => fields[key]).find((value) => value && typeof value === "string");
+    const first = (...keys) =>
+      keys.map((key) => fields[key]).find((value) => value && typeof value === "string");
     const address = ["url", "uri", "link", "source"].map((key) => fields[key]).find(safeUrl);
     const name = first("title", "name", "source", "url", "uri", "link", "id") ?? plain(entry);
     const excerpt = first("snippet", "excerpt", "content", "page_content", "text");
-    return h("li", link(address, name), h("small", ` ${agent ?? ""}`), excerpt && h("p", excerpt.slice(0, 300)));
+    return h(
+      "li",
+      link(address, name),
+      h("small", ` ${agent ?? ""}`),
+      excerpt && h("p", excerpt.slice(0, 300)),
+    );
   };
-  return h("section.sources", { "aria-label": "Sources" }, h("h3", "Sources"), inBatches(h("ol"), entries, 20, item));
+  return h(
+    "section.sources",
+    { "aria-label": "Sources" },
+    h("h3", "Sources"),
+    inBatches(h("ol"), entries, 20, item),
+  );
 }

@@ -12,7 +12,7 @@ export class Refusal extends Error {
 
 /** Whether trying again may help: the link broke, or the server is busy or restarting. */
 export const isPassing = (error) =>
-  !(error instanceof Refusal) || [408, 429, 502, 503, 504].includes(error.status);
+  !(error instanceof Refusal) || [408, 429].includes(error.status) || error.status > 501;
 
 /** A successful response. At a 401 it waits for the user to sign in, and asks again. */
 export async function request(method, path, { body, headers, signal } = {}) {
@@ -68,7 +68,12 @@ export const newId = () =>
     byte.toString(16).padStart(2, "0"),
   ).join("");
 
-export const newMessage = (parts, ids) => ({ messageId: newId(), role: "ROLE_USER", parts, ...ids });
+export const newMessage = (parts, ids) => ({
+  messageId: newId(),
+  role: "ROLE_USER",
+  parts,
+  ...ids,
+});
 
 /** With this key, the server takes a repeat of the message for the same one. */
 export const sending = (message, configuration) => ({

@@ -8,8 +8,13 @@ const [WIDTH, HEIGHT] = [600, 160];
 
 export function chart(columns, numeric) {
   const labels = columns.find((name) => !numeric.includes(name)) ?? (numeric[1] && numeric[0]);
-  const picker = h("select", { "aria-label": "Column to chart" }, numeric.map((name) => new Option(name, name)));
-  picker.value = numeric.find((name) => name !== labels && !/(^|_)id$/i.test(name)) ?? numeric.at(-1);
+  const picker = h(
+    "select",
+    { "aria-label": "Column to chart" },
+    numeric.map((name) => new Option(name, name)),
+  );
+  picker.value =
+    numeric.find((name) => name !== labels && !/(^|_)id$/i.test(name)) ?? numeric.at(-1);
   const area = h("div");
 
   function draw(rows) {
@@ -59,7 +64,11 @@ function line(points, name) {
   }
   const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" };
   const label = `${name}, from ${low.exact} to ${high.exact}`;
-  const ends = (kind, ...values) => h(kind, values.map((value) => h("small", plain(value))));
+  const ends = (kind, ...values) =>
+    h(
+      kind,
+      values.map((value) => h("small", plain(value))),
+    );
   return h(
     ".line",
     ends(".y", high.exact, low.exact),

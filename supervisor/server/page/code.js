@@ -35,7 +35,8 @@ export function codeBlock(text, language, filename) {
 }
 
 function coloured(text, language) {
-  if (!language || /^(te?xt|plain|markdown|csv)/.test(language) || text.length > COLOURED) return text;
+  if (!language || /^(te?xt|plain|markdown|csv)/.test(language) || text.length > COLOURED)
+    return text;
   const pieces = [];
   let at = 0;
   for (const found of text.matchAll(/diff|patch/.test(language) ? DIFF : TOKENS)) {

@@ -74,7 +74,12 @@ function offer(agents, index = 0) {
       event.preventDefault();
       complete(agent);
     };
-    const attributes = { id: `mention-${at}`, role: "option", "aria-selected": String(at === chosen), onmousedown };
+    const attributes = {
+      id: `mention-${at}`,
+      role: "option",
+      "aria-selected": String(at === chosen),
+      onmousedown,
+    };
     return h("li", attributes, badge(agent.name), h("small", agent.description));
   };
   fill(menu, agents.map(option));

@@ -2,10 +2,13 @@
 
 import { listTasks, newId, newMessage } from "./api.js";
 import { $, fill, notify } from "./dom.js";
+import { parse, stringify } from "./json.js";
 import { textOf } from "./parts.js";
 import { recall, remember } from "./session.js";
 import { isFinal } from "./stream.js";
 import { Turn } from "./turn.js";
+
+const recallUnsent = () => parse(recall("unsent") ?? "null");
 
 export class Conversation {
   turns = [];
@@ -19,7 +22,9 @@ export class Conversation {
   }
 
   get title() {
-    return this.turns.length ? textOf(this.turns[0].parts).slice(0, 200) || "Conversation" : "";
+    return this.turns.length
+      ? textOf(this.turns[0].opening.parts).slice(0, 200) || "Conversation"
+      : "";
   }
 
   /** The turn that is working or waiting, if any. */
@@ -38,7 +43,7 @@ export class Conversation {
       if (this.#closing.signal.aborted) return;
       for (const task of tasks) this.#add().show(task);
       // The page was left before the server had named the task, so it may not have arrived.
-      const unsent = recall("unsent");
+      const unsent = recallUnsent();
       if (unsent?.contextId === this.id) {
         const arrived = tasks.some((task) => task.history[0].messageId === unsent.messageId);
         if (arrived) remember("unsent", null);
@@ -59,7 +64,7 @@ export class Conversation {
     if (this.active) return this.active.reply(parts);
     if (!this.id) history.pushState(null, "", `#${(this.id = newId())}`);
     const message = newMessage(parts, { contextId: this.id });
-    remember("unsent", message);
+    remember("unsent", stringify(message));
     const turn = this.#add();
     turn.send(message);
     this.onChange();
@@ -90,7 +95,7 @@ export class Conversation {
       onRetry: (parts) => this.active || this.send(parts),
       onChange: () => {
         if (this.isLoading) return;
-        if (recall("unsent")?.parts === turn.parts) remember("unsent", null);
+        if (recallUnsent()?.messageId === turn.opening.messageId) remember("unsent", null);
         this.onChange();
       },
     });

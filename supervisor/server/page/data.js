@@ -21,7 +21,9 @@ export function dataView(value, { title, owner, filename = title || "data" }) {
     ".data.card",
     h(".bar", h("span.label", owner || title ? label : "Data"), tool("save", "JSON", save)),
     rest !== undefined && h(".scroll.fields", tree(rest, 2)),
-    tables.map((found) => table(found, h("span", found.path.join(" › ")), [filename, ...found.path].join("-"))),
+    tables.map((found) =>
+      table(found, h("span", found.path.join(" › ")), [filename, ...found.path].join("-")),
+    ),
   );
 }
 

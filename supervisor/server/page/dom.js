@@ -12,7 +12,8 @@ export function h(selector, ...rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node[name] = value;
-    else if (value !== undefined && value !== false) node.setAttribute(name, value === true ? "" : value);
+    else if (value !== undefined && value !== false)
+      node.setAttribute(name, value === true ? "" : value);
   }
   node.append(...kept(rest));
   return node;
@@ -33,7 +34,8 @@ export const icon = (name) =>
 export const tool = (name, label, onclick) =>
   h("button.tool", { type: "button", onclick }, name && icon(name), h("span", label));
 
-export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Tell a screen reader. Only milestones are announced, never text as it streams. */
 export function announce(text) {
@@ -45,6 +47,11 @@ export function announce(text) {
 /** Show a problem above the message box, or clear it. */
 export function notify(text = "") {
   $("notice").textContent = text;
+}
+
+export function focusBox() {
+  // On a touch screen it would raise the keyboard over the answer.
+  if (!matchMedia("(pointer: coarse)").matches) $("message").focus();
 }
 
 /** Save a file. Its type is always opaque, so the browser cannot run it as a page of ours. */

@@ -26,11 +26,17 @@ async function load(pageToken) {
 }
 
 function draw() {
-  const newestFirst = [...tasks.values()].sort((a, b) => b.status.timestamp.localeCompare(a.status.timestamp));
+  const newestFirst = [...tasks.values()].sort((a, b) =>
+    b.status.timestamp.localeCompare(a.status.timestamp),
+  );
   const conversations = [...Map.groupBy(newestFirst, (task) => task.contextId)];
-  const focused = $("earlier").contains(document.activeElement) && document.activeElement.dataset.key;
+  const focused =
+    $("earlier").contains(document.activeElement) && document.activeElement.dataset.key;
   fill($("earlier"), conversations.length ? conversations.map(entry) : h("li.none", "None yet"));
-  if (focused) $("earlier").querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus();
+  if (focused)
+    $("earlier")
+      .querySelector(`[data-key="${CSS.escape(focused)}"]`)
+      ?.focus();
   $("older").hidden = !olderToken;
 }
 
@@ -40,8 +46,21 @@ function entry([id, own]) {
   const current = id === open.id && "page";
   return h(
     "li",
-    h("a", { href, title, "aria-current": current, "data-key": href }, h("span", title), h("small", when(own[0].status))),
-    h("button.tool", { "aria-label": `Delete: ${title}`, "data-key": `-${href}`, onclick: () => confirmDelete(id) }, icon("trash")),
+    h(
+      "a",
+      { href, title, "aria-current": current, "data-key": href },
+      h("span", title),
+      h("small", when(own[0].status)),
+    ),
+    h(
+      "button.tool",
+      {
+        "aria-label": `Delete: ${title}`,
+        "data-key": `-${href}`,
+        onclick: () => confirmDelete(id),
+      },
+      icon("trash"),
+    ),
   );
 }
 
@@ -49,7 +68,10 @@ function when(status) {
   if (!isFinal(stateOf(status))) return isWaiting(stateOf(status)) ? "waiting" : "working";
   const date = new Date(status.timestamp);
   const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString([], isToday ? { timeStyle: "short" } : { month: "short", day: "numeric" });
+  return date.toLocaleString(
+    [],
+    isToday ? { timeStyle: "short" } : { month: "short", day: "numeric" },
+  );
 }
 
 function confirmDelete(id) {

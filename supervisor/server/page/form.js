@@ -13,7 +13,9 @@ const words = (value) => (typeof value === "string" ? value : "");
 
 /** The form that a part's data describes, or null. `onReply` gets the reply's parts. */
 export function formView(data, onReply) {
-  const inputFields = list(map(data).get("input_fields") ?? map(map(data).get("metadata")).get("input_fields"));
+  const inputFields = list(
+    map(data).get("input_fields") ?? map(map(data).get("metadata")).get("input_fields"),
+  );
   const schema = inputFields.length
     ? schemaOfFields(data, inputFields.map(map))
     : [data, ...["schema", "form", "requestedSchema"].map((key) => map(data).get(key))].find(
@@ -31,7 +33,13 @@ export function formView(data, onReply) {
   return h(
     "form.form",
     { onsubmit, "aria-label": title || "Reply" },
-    h("fieldset", title && h("legend", title), note(schema.get("description")), fields.nodes, submit),
+    h(
+      "fieldset",
+      title && h("legend", title),
+      note(schema.get("description")),
+      fields.nodes,
+      submit,
+    ),
   );
 }
 
@@ -61,7 +69,12 @@ function schemaOfFields(data, fields) {
 }
 
 function asLines(values) {
-  const line = (value) => [value].flat().map(plain).join(", ").replace(/[\r\n]+/g, " ");
+  const line = (value) =>
+    [value]
+      .flat()
+      .map(plain)
+      .join(", ")
+      .replace(/[\r\n]+/g, " ");
   return [...values].map(([name, value]) => `${name}: ${line(value)}`).join("\n") || "OK";
 }
 
@@ -75,7 +88,9 @@ function group(schema, root, isNeeded, depth) {
     field(name, resolved(map(own), root), root, required.includes(name), depth),
   ]);
   const read = () => {
-    const values = fields.map(([name, own]) => [name, own.read()]).filter(([, value]) => value !== undefined);
+    const values = fields
+      .map(([name, own]) => [name, own.read()])
+      .filter(([, value]) => value !== undefined);
     return values.length || isNeeded ? new Map(values) : undefined;
   };
   return { nodes: fields.map(([, own]) => own.node), read };
@@ -83,7 +98,9 @@ function group(schema, root, isNeeded, depth) {
 
 /** A schema with its local `$ref` followed, and "this or null" taken as "this". */
 function resolved(schema, root) {
-  const options = list(schema.get("anyOf") ?? schema.get("allOf")).filter((own) => map(own).get("type") !== "null");
+  const options = list(schema.get("anyOf") ?? schema.get("allOf")).filter(
+    (own) => map(own).get("type") !== "null",
+  );
   if (options.length === 1) schema = new Map([...map(options[0]), ...schema]);
   const [start, ...path] = words(schema.get("$ref")).split("/");
   if (start !== "#") return schema;
@@ -92,7 +109,9 @@ function resolved(schema, root) {
 
 function choicesOf(schema) {
   const names = list(schema.get("enumNames"));
-  const titled = list(schema.get("oneOf") ?? schema.get("anyOf")).map(map).filter((own) => own.has("const"));
+  const titled = list(schema.get("oneOf") ?? schema.get("anyOf"))
+    .map(map)
+    .filter((own) => own.has("const"));
   return titled.length
     ? titled.map((own) => [own.get("const"), plain(own.get("title") ?? own.get("const"))])
     : list(schema.get("enum")).map((value, index) => [value, plain(names[index] ?? value)]);
@@ -101,13 +120,18 @@ function choicesOf(schema) {
 function field(name, schema, root, required, depth) {
   const type = [schema.get("type")].flat().find((own) => own !== "null");
   const initial = schema.get("default") ?? undefined;
-  const title = [words(schema.get("title")) || name, required && type !== "boolean" && h("i", { "aria-hidden": "true" }, " *")];
+  const title = [
+    words(schema.get("title")) || name,
+    required && type !== "boolean" && h("i", { "aria-hidden": "true" }, " *"),
+  ];
   const about = note(schema.get("description"));
   const choices = choicesOf(schema);
   const several = type === "array" ? choicesOf(resolved(map(schema.get("items")), root)) : [];
   const isGroup = map(schema.get("properties")).size && depth < MAX_DEPTH;
   if (isGroup || several.length) {
-    const { nodes, read } = isGroup ? group(schema, root, required, depth + 1) : checkboxes(several, list(initial), required);
+    const { nodes, read } = isGroup
+      ? group(schema, root, required, depth + 1)
+      : checkboxes(several, list(initial), required);
     return { node: h("fieldset.field", h("legend", title), about, nodes), read };
   }
   if (type === "boolean") {
@@ -116,22 +140,35 @@ function field(name, schema, root, required, depth) {
   }
   const { input, read } = choices.length ? select(choices, initial) : typed(type, schema, initial);
   input.required = required;
-  return { node: h("label.field", h("span", title), about, input), read: () => (input.value === "" ? undefined : read()) };
+  return {
+    node: h("label.field", h("span", title), about, input),
+    read: () => (input.value === "" ? undefined : read()),
+  };
 }
 
 function checkboxes(choices, initial, required) {
-  const boxes = choices.map(([value]) => h("input", { type: "checkbox", checked: initial.includes(value) }));
+  const boxes = choices.map(([value]) =>
+    h("input", { type: "checkbox", checked: initial.includes(value) }),
+  );
   const chosen = () => choices.filter((_, index) => boxes[index].checked).map(([value]) => value);
-  const check = () => boxes[0].setCustomValidity(required && !chosen().length ? "Choose at least one." : "");
+  const check = () =>
+    boxes[0].setCustomValidity(required && !chosen().length ? "Choose at least one." : "");
   check();
   return {
-    nodes: h(".options", { onchange: check }, boxes.map((box, index) => h("label.check", box, choices[index][1]))),
+    nodes: h(
+      ".options",
+      { onchange: check },
+      boxes.map((box, index) => h("label.check", box, choices[index][1])),
+    ),
     read: () => (chosen().length ? chosen() : undefined),
   };
 }
 
 function select(choices, initial) {
-  const options = choices.map(([value, name], index) => new Option(name, index, false, stringify(value) === stringify(initial)));
+  const options = choices.map(
+    ([value, name], index) =>
+      new Option(name, index, false, stringify(value) === stringify(initial)),
+  );
   const input = h("select", new Option("Choose…", ""));
   const chosen = options.findIndex((option) => option.selected);
   input.append(...options);
@@ -144,11 +181,24 @@ function typed(type, schema, initial) {
   const rule = (key) => schema.get(key) ?? undefined;
   if (type === "number" || type === "integer") {
     const step = rule("multipleOf") ?? (type === "integer" ? 1 : "any");
-    const input = h("input", { type: "number", value, step, min: rule("minimum"), max: rule("maximum") });
-    return { input, read: () => (NUMBER.test(input.value) ? new Exact(input.value) : input.valueAsNumber) };
+    const input = h("input", {
+      type: "number",
+      value,
+      step,
+      min: rule("minimum"),
+      max: rule("maximum"),
+    });
+    return {
+      input,
+      read: () => (NUMBER.test(input.value) ? new Exact(input.value) : input.valueAsNumber),
+    };
   }
   if (type === "array" || type === "object") {
-    const input = h("textarea", { rows: 3, placeholder: type === "array" ? '["a JSON list"]' : '{"a JSON": "object"}' }, value);
+    const input = h(
+      "textarea",
+      { rows: 3, placeholder: type === "array" ? '["a JSON list"]' : '{"a JSON": "object"}' },
+      value,
+    );
     input.oninput = () => {
       try {
         input.setCustomValidity("");

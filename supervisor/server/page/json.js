@@ -46,7 +46,11 @@ export function stringify(value, indent = "", margin = "\n") {
 }
 
 const WORD = /[\w.+-]+/y;
-const WORDS = new Map([["true", true], ["false", false], ["null", null]]);
+const WORDS = new Map([
+  ["true", true],
+  ["false", false],
+  ["null", null],
+]);
 
 function read(text, allExact) {
   let at = 0;
@@ -85,7 +89,7 @@ function read(text, allExact) {
     if (first === '"') return string();
     if (first !== "[" && first !== "{") return word(exact);
     const items = first === "[" ? [] : new Map();
-    for (at++; peek() !== "]" && text[at] !== "}"; ) {
+    for (at++; peek() !== "]" && text[at] !== "}";) {
       if (first === "[") {
         items.push(value(exact));
       } else {

@@ -4,7 +4,7 @@ import { fill, h, throttled, tool } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 /** Characters drawn while it grows, so that a long stream costs no more than a short one. */
-const TAIL = 12_000;
+const TAIL = 30_000;
 
 export class LiveText {
   text = "";

@@ -3,7 +3,7 @@
 import { team } from "./agents.js";
 import { mention, setUpComposer, updateComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
-import { $, notify, throttled } from "./dom.js";
+import { $, focusBox, notify, throttled } from "./dom.js";
 import { setDrawer } from "./drawer.js";
 import { refreshEarlier } from "./earlier.js";
 import { loadTeam } from "./roster.js";
@@ -26,11 +26,6 @@ function refreshTeam() {
       mention(name);
     },
   });
-}
-
-function focusBox() {
-  // On a touch screen it would raise the keyboard over the answer.
-  if (!matchMedia("(pointer: coarse)").matches) $("message").focus();
 }
 
 function update() {

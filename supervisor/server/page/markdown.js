@@ -54,7 +54,9 @@ function render(text) {
   // The fragment still belongs to an inert document, where no image loads.
   const each = (selector, change) => body.querySelectorAll(selector).forEach(change);
   each("img", (node) => node.replaceWith(image(node.getAttribute("src") ?? "", node.alt)));
-  each("a:not([rel])", (node) => node.replaceWith(link(node.getAttribute("href"), [...node.childNodes])));
+  each("a:not([rel])", (node) =>
+    node.replaceWith(link(node.getAttribute("href"), [...node.childNodes])),
+  );
   each("pre", (node) => {
     const language = node.firstElementChild?.className.replace("language-", "");
     node.replaceWith(codeBlock(node.textContent.replace(/\n$/, ""), language));

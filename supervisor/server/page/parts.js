@@ -17,7 +17,11 @@ const isProse = (part) =>
   !part.filename &&
   ["", "text", "text/plain", "text/markdown"].includes(mediaType(part));
 
-export const textOf = (parts = []) => parts.filter(isProse).map((part) => part.text).join("\n\n");
+export const textOf = (parts = []) =>
+  parts
+    .filter(isProse)
+    .map((part) => part.text)
+    .join("\n\n");
 
 export function partView(part) {
   const type = mediaType(part);
@@ -44,10 +48,14 @@ export function mergedView({ data, metadata: { counts } }) {
 function rawFile(raw, type, name) {
   // ProtoJSON allows either alphabet, with or without padding.
   const base64 = raw.replaceAll("-", "+").replaceAll("_", "/").replace(/[\s=]/g, "");
-  const filename = name || `file.${/\/(\w{1,5})(\+|$)/.exec(type)?.[1].replace("plain", "txt") ?? "bin"}`;
+  const filename =
+    name || `file.${/\/(\w{1,5})(\+|$)/.exec(type)?.[1].replace("plain", "txt") ?? "bin"}`;
   const save = () => {
     const text = atob(base64);
-    download(filename, new Uint8Array(text.length).map((_, at) => text.charCodeAt(at)));
+    download(
+      filename,
+      new Uint8Array(text.length).map((_, at) => text.charCodeAt(at)),
+    );
   };
   const about = [type, size(Math.floor(base64.length * 0.75))].filter(Boolean).join(" · ");
   return h(
@@ -62,7 +70,10 @@ function linkedFile(url, type, name) {
   if (inline) return rawFile(url.slice(inline[0].length), type || inline[1].toLowerCase(), name);
   if (type.startsWith("image/")) return h("figure", image(url, name));
   const safe = safeUrl(url);
-  const words = [h("span", name || safe?.pathname.split("/").pop() || "File"), h("small", safe?.host ?? url)];
+  const words = [
+    h("span", name || safe?.pathname.split("/").pop() || "File"),
+    h("small", safe?.host ?? url),
+  ];
   return h("figure", link(url, [icon("link"), words], ".file"));
 }
 

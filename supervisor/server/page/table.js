@@ -34,7 +34,11 @@ export function table({ rows, columns }, label, filename) {
   const range = h("span", { role: "status" });
   const previous = tool(null, "Previous", () => turnTo(page - 1));
   const next = tool(null, "Next", () => turnTo(page + 1));
-  const grid = h(".scroll", { tabindex: 0 }, h("table", { "aria-label": filename }, h("thead", h("tr", heads)), body));
+  const grid = h(
+    ".scroll",
+    { tabindex: 0 },
+    h("table", { "aria-label": filename }, h("thead", h("tr", heads)), body),
+  );
   const chartButton = tool("chart", "Chart", toggleChart);
   chartButton.setAttribute("aria-pressed", false);
 
@@ -42,7 +46,11 @@ export function table({ rows, columns }, label, filename) {
     const last = Math.ceil(rows.length / PAGE) - 1;
     page = Math.min(Math.max(wanted, 0), last);
     const slice = shown.slice(page * PAGE, (page + 1) * PAGE);
-    const line = (row) => h("tr", columns.map((name) => h("td", { align: align(name) }, cell(row.get(name)))));
+    const line = (row) =>
+      h(
+        "tr",
+        columns.map((name) => h("td", { align: align(name) }, cell(row.get(name)))),
+      );
     fill(body, slice.map(line));
     range.textContent = `${page * PAGE + 1}–${page * PAGE + slice.length} of ${rows.length.toLocaleString("en")}`;
     // A button that became `disabled` would drop the keyboard's focus.
@@ -56,7 +64,11 @@ export function table({ rows, columns }, label, filename) {
     sortedBy = name;
     shown = direction ? sorted(rows, name, direction) : rows;
     for (const head of heads) head.removeAttribute("aria-sort");
-    if (direction) heads[columns.indexOf(name)].setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+    if (direction)
+      heads[columns.indexOf(name)].setAttribute(
+        "aria-sort",
+        direction > 0 ? "ascending" : "descending",
+      );
     plot?.draw(shown);
     turnTo(0);
   }
@@ -100,7 +112,8 @@ function sorted(rows, name, direction) {
     return { row, rank: 1, key: plain(value) };
   });
   // A BigInt and a double compare exactly, though they cannot be subtracted.
-  const compare = (a, b) => (a.rank === 1 ? collator.compare(a.key, b.key) : (a.key > b.key) - (a.key < b.key));
+  const compare = (a, b) =>
+    a.rank === 1 ? collator.compare(a.key, b.key) : (a.key > b.key) - (a.key < b.key);
   return keyed.sort((a, b) => a.rank - b.rank || direction * compare(a, b)).map(({ row }) => row);
 }
 

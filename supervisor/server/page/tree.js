@@ -36,7 +36,8 @@ function children(value, depth) {
 function branch(name, value, depth) {
   const size = count(sizeOf(value), Array.isArray(value) ? "item" : "field");
   const node = h("details", h("summary", name, h("small", size)));
-  const build = () => node.children.length === 1 && node.append(children(value, Math.max(depth - 1, 0)));
+  const build = () =>
+    node.children.length === 1 && node.append(children(value, Math.max(depth - 1, 0)));
   node.ontoggle = build;
   node.open = depth > 0 && sizeOf(value) <= 12;
   if (node.open) build();

@@ -3,7 +3,7 @@
 import { badge, tinted } from "./agents.js";
 import { answerView, problem } from "./answer.js";
 import { cancelTask, getTask, newMessage, sendReply } from "./api.js";
-import { announce, fill, h, notify, throttled } from "./dom.js";
+import { announce, fill, focusBox, h, notify, throttled } from "./dom.js";
 import { formView } from "./form.js";
 import { LiveText } from "./live.js";
 import { partView, textOf } from "./parts.js";
@@ -17,6 +17,8 @@ const STREAMED = ["chunk", "replace", "activity"];
 export class Turn {
   id = null;
   state = "submitted";
+  /** The message that began the task. */
+  opening = null;
   /** The agent whose question is open. */
   asking = null;
   #question = null;
@@ -57,11 +59,15 @@ export class Turn {
 
   /** Answer the open question. Resolves to whether the server took the reply. */
   async reply(parts) {
-    if (this.#isReplying) return false;
+    if (this.#isReplying || !this.#question) return false;
     this.#isReplying = true;
+    const question = this.#question;
+    if (question.contains(document.activeElement)) focusBox();
     try {
       await sendReply(newMessage(parts, { taskId: this.id }));
       notify();
+      // The stream may lag, and a second reply would be taken for the next question's.
+      if (this.#question === question) this.#move({ state: "TASK_STATE_WORKING" });
       return true;
     } catch (error) {
       notify(`The reply was not sent: ${error.message}`);
@@ -73,7 +79,8 @@ export class Turn {
 
   async stop() {
     this.#isStopping = !this.id;
-    if (!this.id) return; // It is cancelled as soon as the server has named it.
+    // It is cancelled as soon as the server has named it.
+    if (!this.id) return fill(this.#outcome, h("p.thinking", "Stopping"));
     await cancelTask(this.id).catch((error) => {
       // A 400 means that it ended first, which the stream will show.
       if (error.status !== 400) notify(`Could not stop: ${error.message}`);
@@ -95,7 +102,9 @@ export class Turn {
     } catch (error) {
       notify();
       const reason = error.status === 404 ? "This task is no longer on the server." : error.message;
-      this.#onState("", { status: { state: "TASK_STATE_FAILED", message: { parts: [{ text: reason }] } } });
+      this.#onState("", {
+        status: { state: "TASK_STATE_FAILED", message: { parts: [{ text: reason }] } },
+      });
     }
   }
 
@@ -164,7 +173,8 @@ export class Turn {
   }
 
   #onAnswer(artifact) {
-    const reworded = artifact.metadata.mode === "text" && artifact.parts[0].text !== this.#work.said;
+    const reworded =
+      artifact.metadata.mode === "text" && artifact.parts[0].text !== this.#work.said;
     this.#work.node.open = false;
     fill(this.#outcome, answerView(artifact, reworded));
     announce("The answer is ready.");
@@ -197,17 +207,25 @@ export class Turn {
     for (const fields of this.#log.querySelectorAll(".form > fieldset")) {
       fields.disabled = !this.#question?.contains(fields);
     }
-    if (isFinal(this.state) && this.state !== "completed") this.#showEnd(textOf(status.message?.parts));
+    if (isFinal(this.state) && this.state !== "completed")
+      this.#showEnd(textOf(status.message?.parts));
     this.#settle();
     this.owner.onChange();
   }
 
   #showEnd(reason) {
-    const onclick = () => this.owner.onRetry(this.parts);
+    const onclick = () => this.owner.onRetry(this.opening.parts);
     const retry = h("button.button", { onclick }, "Ask again");
     const heading = this.state === "rejected" ? "The question was declined" : "There is no answer";
-    const stopped = h("p.remark", reason === "Canceled by the user." ? "Stopped." : reason || "Stopped.");
-    fill(this.#outcome, this.state === "canceled" ? stopped : problem(h("strong", heading), h("p.verbatim", reason)), retry);
+    const stopped = h(
+      "p.remark",
+      reason === "Canceled by the user." ? "Stopped." : reason || "Stopped.",
+    );
+    fill(
+      this.#outcome,
+      this.state === "canceled" ? stopped : problem(h("strong", heading), h("p.verbatim", reason)),
+      retry,
+    );
   }
 
   /** A stream says that a reply came, perhaps from another tab, but only the history has its words. */
@@ -222,15 +240,16 @@ export class Turn {
   /** A replay passes questions that were answered long ago, so wait to see which one stays. */
   #pointAtQuestion() {
     if (!this.#question) return;
-    announce(this.#question.innerText.slice(0, 300));
+    announce(this.#question.innerText.replace(/\s+/g, " ").slice(0, 300));
     this.#question.scrollIntoView({ block: "nearest" });
   }
 
   /** The element of a message in the task's history, which is added if it is new. */
   #say({ messageId, role, parts }) {
-    this.parts ??= parts;
+    this.opening ??= { messageId, parts };
     if (!this.#messages.has(messageId)) {
-      const own = (part) => ("text" in part ? h("p.verbatim", longText(part.text)) : partView(part));
+      const own = (part) =>
+        "text" in part ? h("p.verbatim", longText(part.text)) : partView(part);
       const asked = (part) => formView(part.data, (reply) => this.reply(reply)) ?? partView(part);
       const node =
         role === "ROLE_USER"

@@ -4,11 +4,18 @@ import { badge, face, tinted } from "./agents.js";
 import { count, fill, h } from "./dom.js";
 import { LiveText } from "./live.js";
 
-const STATES = { working: "Working", waiting: "Waiting", done: "Done", failed: "Failed", stopped: "Stopped" };
+const STATES = {
+  working: "Working",
+  waiting: "Waiting",
+  done: "Done",
+  failed: "Failed",
+  stopped: "Stopped",
+};
 
 class Call {
   #spent = 0;
   #since = null;
+  #recent = "";
   #state = h("span.state");
   #clock = h("span.clock");
   #log = h(".log", { tabindex: 0 });
@@ -20,7 +27,10 @@ class Call {
   constructor(agent) {
     this.agent = agent;
     const head = h("header", badge(agent), this.#state, this.#clock);
-    this.node = tinted(h("section.call.card", { "aria-label": agent }, head, this.#aside, this.text.node), agent);
+    this.node = tinted(
+      h("section.call.card", { "aria-label": agent }, head, this.#aside, this.text.node),
+      agent,
+    );
   }
 
   get isOpen() {
@@ -39,13 +49,18 @@ class Call {
   tick() {
     const seconds = (this.#spent + (this.#since === null ? 0 : Date.now() - this.#since)) / 1000;
     const minutes = `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
-    this.#clock.textContent = isNaN(seconds) ? "" : seconds < 60 ? `${Math.max(seconds, 0.1).toFixed(1)} s` : minutes;
+    this.#clock.textContent = isNaN(seconds)
+      ? ""
+      : seconds < 60
+        ? `${Math.max(seconds, 0.1).toFixed(1)} s`
+        : minutes;
   }
 
   note(text) {
     this.#aside.hidden = false;
     this.#activity.append(text);
-    this.#latest.textContent = this.#activity.text.slice(-200).trim().split("\n").pop();
+    this.#recent = (this.#recent + text).slice(-200);
+    this.#latest.textContent = this.#recent.trim().split("\n").pop();
   }
 }
 
@@ -76,14 +91,17 @@ export class Work {
   /** What the agents that answered said, in the order asked. */
   get said() {
     const answered = [...this.#calls.values()].filter((call) => call.state === "done");
-    return answered.map((call) => call.text.text).filter(Boolean).join("\n\n");
+    return answered
+      .map((call) => call.text.text)
+      .filter(Boolean)
+      .join("\n\n");
   }
 
   /** Take one progress event: its metadata, its text, and when it happened. */
   progress(about, text, at) {
     if (about.event === "plan") {
       for (const agent of about.agents) this.#agents.add(agent);
-      this.#reason.textContent = about.reason ?? "";
+      this.#reason.textContent = about.reason ? `Why these agents: ${about.reason}` : "";
       return this.#count();
     }
     if (!about.call) return; // A kind of event that is newer than this page.
@@ -102,7 +120,9 @@ export class Work {
 
   resume(at) {
     const calls = [...this.#calls.values()];
-    calls.find((call) => call.agent === this.#asking && call.state === "waiting")?.move("working", at);
+    calls
+      .find((call) => call.agent === this.#asking && call.state === "waiting")
+      ?.move("working", at);
   }
 
   stop(at) {
