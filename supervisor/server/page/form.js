@@ -11,7 +11,10 @@ const map = (value) => (value instanceof Map ? value : new Map());
 const list = (value) => (Array.isArray(value) ? value : []);
 const words = (value) => (typeof value === "string" ? value : "");
 
-/** The form that a part's data describes, or null. `onReply` gets the reply's parts. */
+/**
+ * The form that a part's data describes, or null. `onReply` gets the reply's parts.
+ * It starts disabled, since its question may have been answered already.
+ */
 export function formView(data, onReply) {
   const inputFields = list(
     map(data).get("input_fields") ?? map(map(data).get("metadata")).get("input_fields"),
@@ -35,6 +38,7 @@ export function formView(data, onReply) {
     { onsubmit, "aria-label": title || "Reply" },
     h(
       "fieldset",
+      { disabled: true },
       title && h("legend", title),
       note(schema.get("description")),
       fields.nodes,
