@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from protocol import codec, errors, v03
+from protocol import chunks, codec, errors, v03
 from protocol.cards import Interface
 from protocol.dialects import obj, read_event
 from protocol.models import Json, Message, StreamResponse
@@ -120,6 +120,10 @@ class Events:
     def _take(self, frames: list[bytes]) -> None:
         """Parse frames. An error is raised only after the events that came before it."""
         for frame in frames:
+            if chunk := chunks.read_chunk(frame):
+                if not (self._ready and chunks.join(self._ready[-1], chunk)):
+                    self._ready.append(chunk.event())
+                continue
             try:
                 event = read_event(codec.loads(frame, self._limits.json_depth), self._boxed)
             except errors.A2AError as error:

@@ -139,5 +139,19 @@ def is_plain_data(part: Part) -> bool:
     return "data" in part and media_type(part) in ("", "application/json")
 
 
+def extend(parts: list[Part], more: list[Part]) -> None:
+    """Append parts, packing bare text into blocks: a dict costs more than a token's text.
+
+    The first part stays apart, so a reader can still tell that the text came in pieces.
+    """
+    for part in more:
+        last = parts[-1] if len(parts) > 1 else {}
+        is_bare = len(last) == len(part) == 1 and "text" in last and "text" in part
+        if is_bare and len(last["text"]) < 1024:
+            parts[-1] = {"text": last["text"] + part["text"]}
+        else:
+            parts.append(part)
+
+
 def text_of(parts: list[Part], separator: str = "\n\n") -> str:
     return separator.join(part["text"] for part in parts if is_prose(part) and part["text"])

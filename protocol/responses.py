@@ -1,15 +1,15 @@
 """HTTP bodies in and out: bounded JSON requests, JSON responses and event streams."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 from typing import Any
 
 from sse_starlette import EventSourceResponse
-from sse_starlette.sse import SendTimeoutError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from protocol import codec, errors
 
@@ -22,7 +22,7 @@ class HttpLimits:
     request_size: int
     json_depth: int
     stall: float
-    """Seconds that one write to a client may take."""
+    """Seconds that a client may leave its stream unread."""
     grace: float
     """Seconds that a stream may go on after the server is told to stop."""
 
@@ -79,14 +79,19 @@ class EventStream(EventSourceResponse):
     """Sends bytes that are already framed, so that events ready together leave in one write."""
 
     def __init__(self, frames: AsyncIterator[bytes], limits: HttpLimits) -> None:
-        super().__init__(
-            frames,
-            ping=PING,
-            sep="\n",
-            send_timeout=limits.stall,
-            shutdown_grace_period=limits.grace,
-        )
+        super().__init__(frames, ping=PING, sep="\n", shutdown_grace_period=limits.grace)
+        self._stall = limits.stall
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with contextlib.suppress(SendTimeoutError):  # A stalled reader is dropped; it can resume.
-            await super().__call__(scope, receive, send)
+        async def timed(message: Message) -> None:
+            async with asyncio.timeout(self._stall):
+                await send(message)
+
+        def watched(message: Message) -> Awaitable[None]:
+            # A stalled reader blocks pings too, so events need not each pay for a timer.
+            body = message.get("body", b"")
+            is_event = body and not body.startswith(b":")
+            return send(message) if is_event else timed(message)
+
+        with contextlib.suppress(TimeoutError):  # The reader is dropped, and can resume.
+            await super().__call__(scope, receive, watched)

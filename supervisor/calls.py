@@ -1,11 +1,11 @@
 """One run's calls: what each agent is sent, how long it may take, and what came of it."""
 
+import asyncio
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
-
-import anyio
 
 from protocol.models import WAITING, Message, Part, State, is_prose, text_of
 from supervisor import logs, telemetry
@@ -127,8 +127,9 @@ class Calls:
         else:
             self._log.emit(p.Replace("", call.id, call.agent))
             timeout = max(call.started + call.waited + timeout - time.time(), _LAST_LOOK)
-        with anyio.move_on_after(timeout):
-            await agent.ask(link, message)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await agent.ask(link, message)
         if not link.reader.done:
             agent.note_timeout()
             raise CallError(f"timed out after {agent.options.timeout:g} s")

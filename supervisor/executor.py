@@ -4,7 +4,7 @@ The executor keeps no state of its own that matters. It looks at the run, does w
 emits what happened. So a reply from the user, a restart and a takeover all just call it again.
 """
 
-import anyio
+import asyncio
 
 from protocol.models import TERMINAL, State
 from supervisor import answer, telemetry
@@ -38,9 +38,9 @@ class Executor:
                     self._emit(step)
 
     async def _call_at_once(self, calls: list[Call]) -> None:
-        async with anyio.create_task_group() as group:
+        async with asyncio.TaskGroup() as group:
             for call in calls:
-                group.start_soon(self._call, call, name="call")
+                group.create_task(self._call(call))
 
     async def _call(self, call: Call) -> None:
         """One call. Its failure is an outcome, never an exception, so it stops no other call."""

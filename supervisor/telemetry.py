@@ -1,8 +1,8 @@
 """What a run tells its operators: log lines, metrics and spans."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from opentelemetry import trace
@@ -23,6 +23,7 @@ _LINES = {
     "direct": "Answering directly",
 }
 _tracer = trace.get_tracer("a2a-supervisor")
+_NO_SPAN = nullcontext(trace.INVALID_SPAN)
 _propagator = TraceContextTextMapPropagator()
 
 
@@ -76,15 +77,19 @@ class Telemetry:
                 logs.info(f"Task {event.state.label}", **ids)
 
 
-@contextlib.contextmanager
-def span(name: str, parent: Mapping[str, str] | None = None, **fields: str) -> Iterator[trace.Span]:
+def span(
+    name: str, parent: Mapping[str, str] | None = None, **fields: str
+) -> AbstractContextManager[trace.Span]:
     """A span. With `parent`, it goes under those request headers' trace instead of ours."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider) and "traceparent" not in (
+        parent or ()
+    ):
+        return _NO_SPAN  # Nobody records it, and there is no trace to carry on.
     context = None if parent is None else _propagator.extract(parent, Context())
     # An exception's text may hold a user's words, so only outcomes are recorded.
-    with _tracer.start_as_current_span(
+    return _tracer.start_as_current_span(
         name, context, attributes=fields, record_exception=False, set_status_on_exception=False
-    ) as current:
-        yield current
+    )
 
 
 def mark_failed(current: trace.Span, reason: str) -> None:

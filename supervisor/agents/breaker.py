@@ -1,5 +1,6 @@
 """Skipping an agent that keeps failing, so that questions do not each wait for it."""
 
+import math
 import time
 
 THRESHOLD = 5
@@ -9,7 +10,7 @@ PAUSE = 5.0
 class Breaker:
     def __init__(self) -> None:
         self._failures = 0
-        self._until = 0.0
+        self._last = self._until = 0.0
 
     @property
     def tripped(self) -> bool:
@@ -24,9 +25,12 @@ class Breaker:
         self._until = time.monotonic() + PAUSE
         return True
 
-    def failed(self) -> None:
-        self._failures += 1
-        self._until = time.monotonic() + PAUSE
+    def failed(self, began: float = math.inf) -> None:
+        """Calls that were under way together count once, since one cut link fails them all."""
+        if began >= self._last:
+            self._failures += 1
+            self._last = time.monotonic()
+            self._until = time.monotonic() + PAUSE
 
     def reset(self) -> None:
         self._failures = 0

@@ -22,6 +22,7 @@ from protocol.models import (
     Status,
     StreamResponse,
     Task,
+    extend,
     is_prose,
     text_of,
 )
@@ -58,6 +59,12 @@ class ReplyReader:
     @property
     def done(self) -> bool:
         return self.state not in ACTIVE
+
+    def take(self, batch: list[StreamResponse]) -> None:
+        """Feed a batch and empty it, so that it is not held while the next one is awaited."""
+        for event in batch:
+            self.feed(event)
+        batch.clear()
 
     def feed(self, event: StreamResponse) -> None:
         if update := event.get("artifactUpdate"):
@@ -139,7 +146,7 @@ class ReplyReader:
         aside = name.startswith(quirks.ACTIVITY_NAMES) or quirks.is_aside(artifact.get("metadata"))
         parts = self._sift(parts, aside, artifact.get("metadata"))
         if known and append:
-            known["parts"] += parts
+            extend(known["parts"], parts)
             self._grow(known, self._weigh(parts))
         elif parts or known or name:
             new: Artifact = {"artifactId": key, "parts": parts}
@@ -273,13 +280,13 @@ class ReplyReader:
 
     def _weigh(self, parts: list[Part]) -> str:
         """Count the attachments toward the size, and return the text."""
-        text = ""
+        texts = []
         for part in parts:
             if is_prose(part):
-                text += part["text"]
+                texts.append(part["text"])
             else:
                 self.size += len(codec.dumps(part))
-        return text
+        return "".join(texts)
 
     def _note(self, metadata: Json | None) -> None:
         for key, value in (metadata or {}).items():

@@ -70,7 +70,7 @@ class RemoteAgent(Agent):
         self.problem = ""
 
     async def ask(self, link: Link, message: Message | None) -> None:
-        is_new = not link.reader.task_id
+        is_new, began = not link.reader.task_id, time.monotonic()
         if is_new and not self.breaker.admits():
             why = self.problem or "it keeps failing"
             raise CallError(f"skipped after repeated failures: {why}")
@@ -86,7 +86,7 @@ class RemoteAgent(Agent):
         except errors.A2AError as error:
             reason = self.redact(link, str(error))
             if isinstance(error, errors.LinkError) or "HTTP 5" in reason[:6]:
-                self.breaker.failed()
+                self.breaker.failed(began)
             if isinstance(error, errors.Unreachable):
                 self.problem = reason
             raise CallError(reason) from None
@@ -114,8 +114,7 @@ class RemoteAgent(Agent):
             reader = ReplyReader()
             try:
                 with anyio.fail_after(10), await self._client(link).get(link.reader.task_id) as got:
-                    for event in await anext(got, []):
-                        reader.feed(event)
+                    reader.take(await anext(got, []))
             except (errors.LinkError, errors.RateLimited, TimeoutError):
                 continue
             except errors.A2AError:
@@ -216,9 +215,8 @@ class RemoteAgent(Agent):
             task = batch[0].get("task") if replying and not events.exhausted else None
             if task and task["status"]["state"] in WAITING:  # As it was before our reply.
                 task["status"] = {"state": State.WORKING}
-            replying = False
-            for event in batch:
-                reader.feed(event)
+            replying, task = False, None
+            reader.take(batch)
             link.on_read()
             if reader.done:
                 break
@@ -232,9 +230,8 @@ class RemoteAgent(Agent):
                 contextlib.suppress(errors.A2AError),
             ):
                 async for batch in events:
-                    for event in batch:
-                        if reader.state not in WAITING:
-                            reader.feed(event)
+                    if reader.state not in WAITING:
+                        reader.take(batch)
         link.on_read()
 
     async def _follow(self, link: Link) -> None:
@@ -305,5 +302,4 @@ async def _learn_task_id(opening: "asyncio.Future[client.Events]", link: Link) -
     with contextlib.suppress(errors.A2AError, TimeoutError, RuntimeError):
         async with asyncio.timeout(_LATE):
             with await opening as events:
-                for event in await anext(events, []):
-                    link.reader.feed(event)
+                link.reader.take(await anext(events, []))

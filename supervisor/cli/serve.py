@@ -78,13 +78,17 @@ def _listen(settings: Settings) -> socket.socket:
         )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=4096)
+        listener = socket.create_server((host, port), family=family, backlog=4096)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SettingsError(
                 f"port {port} is already in use; choose another with --port"
             ) from None
         raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    if sys.platform == "linux":  # Closing a stalled connection only waits for it. This ends it.
+        patience = min(int(settings.limits.stall * 1000) + 10_000, 2**31 - 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
+    return listener
 
 
 def _allow_many_sockets() -> None:

@@ -122,6 +122,7 @@ class Handler:
                         events.append((event_id, shown))
                 if events:
                     yield events
+                    events.clear()  # Or an idle stream would hold its last batch.
 
 
 def _token(record: Record) -> str:

@@ -1,5 +1,6 @@
 """Our ownership of one run, from when we create or claim it until we finish, release or lose it."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Mapping
@@ -63,7 +64,7 @@ class Owner:
         self._scope.cancel()
 
     async def work(self) -> None:
-        self._place.services.background.spawn(self._write)
+        writer = asyncio.create_task(self._write())
         try:
             # A reply or a cancel interrupts whatever is going on, and we look at the run afresh.
             while not self.journal.closed:
@@ -74,6 +75,7 @@ class Owner:
                     break
         finally:
             self.journal.close()
+            writer.cancel()
 
     def _hear(self, headers: Mapping[str, str], reply: Message | None) -> None:
         self._headers = headers
@@ -156,6 +158,8 @@ class Owner:
             await self.journal.write(self._hold, self._on_stored)
         except Lost:
             logs.warning("Run was taken over", task_id=self.run.id, context_id=self.run.context_id)
+        except Exception:
+            logs.exception("Journal crashed", task_id=self.run.id, context_id=self.run.context_id)
         finally:
             self.let_go()
 

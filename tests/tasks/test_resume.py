@@ -52,7 +52,9 @@ async def test_subscribing_to_a_finished_task_or_with_a_bad_id_is_an_error(world
         assert refusal.value.code == code
 
 
-async def test_a_stalled_reader_is_dropped_can_resume_and_holds_up_nobody(world):
+async def test_a_stalled_reader_is_dropped_can_resume_and_holds_up_nobody(world, monkeypatch):
+    monkeypatch.setattr("protocol.responses.PING", 0.1)
+
     async def flood(_):
         for _ in range(400):
             yield "x" * 50_000

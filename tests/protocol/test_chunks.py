@@ -1,0 +1,36 @@
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protocol import chunks
+from protocol.dialects import read_event
+from supervisor.agents.reader import ReplyReader
+from tests.support.agent import artifact, data
+
+UPDATES = st.builds(
+    artifact,
+    st.sampled_from(["a", "b", "ab", "", data(1), {"text": "c", "mediaType": "text/x-c"}]),
+    id=st.sampled_from("12"),
+    append=st.booleans(),
+    name=st.sampled_from(["", "streaming_result", "tool_output"]),
+)
+
+
+@given(st.lists(UPDATES, max_size=8))
+def test_the_fast_path_reads_as_the_general_one_does(updates):
+    bodies = (
+        {"artifactUpdate": {**u["artifactUpdate"], "taskId": "t", "contextId": "c"}}
+        for u in updates
+    )
+    frames = [json.dumps({"jsonrpc": "2.0", "id": 1, "result": body}).encode() for body in bodies]
+    joined = []
+    for frame in frames:
+        chunk = chunks.read_chunk(frame)
+        assert bool(chunk) == (b'"data"' not in frame and b"mediaType" not in frame)
+        if not (chunk and joined and chunks.join(joined[-1], chunk)):
+            joined.append(chunk.event() if chunk else read_event(json.loads(frame)))
+    fast, general = ReplyReader(), ReplyReader()
+    fast.take(joined)
+    general.take([read_event(json.loads(frame)) for frame in frames])
+    assert fast.reply() == general.reply()
