@@ -71,11 +71,14 @@ class Events:
     def starts_with_task(self) -> bool:
         return bool(self._ready) and "task" in self._ready[0]
 
+    def close(self) -> None:
+        self._response.release()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._response.release()
+        self.close()
 
     def __aiter__(self) -> Self:
         return self
@@ -172,9 +175,8 @@ class Client:
     async def subscribe(self, task_id: str) -> Events:
         return await self._call("SubscribeToTask", {"id": task_id})
 
-    async def cancel(self, task_id: str) -> None:
-        with await self._call("CancelTask", {"id": task_id}):
-            pass
+    async def cancel(self, task_id: str) -> Events:
+        return await self._call("CancelTask", {"id": task_id})
 
     async def _call(self, method: str, params: Json) -> Events:
         interface, old = self.interface, self.interface.version == "0.3"
@@ -246,7 +248,8 @@ def _http_error(response: aiohttp.ClientResponse, raw: bytes) -> errors.A2AError
     if type(error) is not errors.A2AError:
         return error
     said = f": {error}" if str(error) else f" {response.reason or ''}".rstrip()
-    kind = _BY_STATUS.get(response.status, errors.A2AError)
+    kind = _BY_STATUS.get(response.status)
+    kind = kind or (errors.A2AError if response.status >= 500 else errors.InvalidRequest)
     if kind is errors.RateLimited:
         wait = response.headers.get("Retry-After", "")
         return errors.RateLimited(f"HTTP 429{said}", int(wait) if wait.isdecimal() else None)

@@ -38,8 +38,8 @@ def compose(replies: Replies, failures: Mapping[str, str], words: str = "") -> A
         parts = [part for _, part in _parts(replies)]
     else:
         parts = [{"text": words or "".join(_text(said) for said in replies.values())}]
-    if failures:
-        parts.append({"text": describe_failures(failures)})
+    if failures:  # The blank line is for the many clients that join text parts as they are.
+        parts.append({"text": f"\n\n{describe_failures(failures)}"})
     metadata = _metadata(mode, replies, failures)
     return {"artifactId": new_id(), "name": "final_result", "parts": parts, "metadata": metadata}
 

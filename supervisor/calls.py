@@ -15,7 +15,7 @@ from supervisor.agents.agent import Agent, Link
 from supervisor.agents.reader import ReplyReader
 from supervisor.agents.team import Team
 from supervisor.background import Background
-from supervisor.errors import CallError
+from supervisor.errors import CallError, NotDelivered
 from supervisor.run import Call, Run
 from supervisor.settings import Limits
 
@@ -72,32 +72,35 @@ class Calls:
 
     async def make(self, call: Call) -> p.Reply | p.Paused | Failure:
         """Begin or carry on a call, relaying its text, until it ends or has a question."""
-        agent = self._services.team.get(call.agent)
-        limit = self._services.limits.calls_per_run
+        agent, limit = self._agent(call), self._services.limits.calls_per_run
         if agent is None or not agent.admits(self._run.accepted.caller):
             return Failure("it is no longer in the team")
         if int(call.id) > limit:
             return Failure(f"not asked: a run may make {limit} calls")
-        has_reply = self._reply and self._reply[0] == call.id
-        if call.started and not (call.task_id or has_reply or agent.options.idempotent):
-            return Failure(
-                "outcome unknown: the supervisor stopped before the agent named its task"
-            )
-        if missing := self._missing_credentials(agent):
-            note = f"The supervisor restarted. Reply with the {missing} header set, to go on."
+        replying = call.last_pause if self._reply and self._reply[0] == call.id else None
+        if call.started and not (call.task_id or replying or agent.options.idempotent):
+            return Failure("outcome unknown: the supervisor stopped before it learnt the task's id")
+        if missing := missing_credentials(self._run, agent, self._headers):
+            note = f"To go on, reply with the {missing} header set: it is never stored."
             return p.Paused(call.id, State.AUTH_REQUIRED, [], [{"text": note}])
         link = self._links[call.id] = self._link(call)
         link.on_read = _Relay(self._log, call, link.reader, self._services)
         try:
             await self._ask(agent, call, link)
+            outcome = _outcome(call, agent, link)
         except CallError as error:
-            outcome: p.Reply | p.Paused | Failure = Failure(str(error))
+            outcome = Failure(str(error))
+            if replying and isinstance(error, NotDelivered):  # Its question stays open.
+                note = f"Your reply did not reach {call.agent}; please send it again."
+                shown: list[Part] = [{"text": f"{note}\n\n"}, *replying.shown]
+                shown = replying.shown if shown[0] in replying.shown else shown
+                outcome = p.Paused(
+                    call.id, replying.state, replying.asked, shown, replying.artifacts
+                )
         except Exception:
             logs.exception("Call crashed", task_id=self._run.id, agent=call.agent)
             outcome = Failure("an error in the supervisor; see its log")
-        else:
-            outcome = _outcome(call, link.reader)
-        del self._links[call.id]
+        self._links.pop(call.id, None)
         if not isinstance(outcome, Failure):
             return outcome
         if not link.reader.done:
@@ -107,22 +110,27 @@ class Calls:
     def cancel_all(self) -> None:
         """Tell the agent of every unfinished call to stop, and wait for none of them."""
         for call in self._run.calls.values():
-            if call.started and not call.ended and (agent := self._services.team.get(call.agent)):
+            if call.started and not call.ended and (agent := self._agent(call)):
                 link = self._links.pop(call.id, None) or self._link(call)
                 self._services.background.errand(agent.cancel, link)
 
     async def authorised(self, call: Call) -> bool:
         """Wait for the agent of a call at auth-required to go on. False if we cannot tell."""
-        agent = self._services.team.get(call.agent)
-        if not agent or not call.task_id or self._missing_credentials(agent):
+        agent = self._agent(call)
+        if not agent or not call.task_id or missing_credentials(self._run, agent, self._headers):
             return False
         return bool(call.paused and call.paused.asked) and await agent.watch(self._link(call))
+
+    def _agent(self, call: Call) -> Agent | None:
+        return self._services.team.get(call.alias) or self._services.team.get(call.agent)
 
     async def _ask(self, agent: Agent, call: Call, link: Link) -> None:
         message = self._message(call)
         timeout = agent.options.timeout
         if call.started is None:
-            self._log.emit(p.Started(call.id, call.agent))
+            self._log.emit(
+                p.Started(call.id, call.agent, "" if agent.alias == agent.name else agent.alias)
+            )
             await self._log.commit()  # Or a crash could lead us to ask twice.
         else:
             self._log.emit(p.Replace("", call.id, call.agent))
@@ -163,9 +171,10 @@ class Calls:
         reader = ReplyReader(call.task_id, call.last_pause.artifacts if call.last_pause else ())
         return Link(reader, self._run.accepted.caller, self._headers, telemetry.trace_headers())
 
-    def _missing_credentials(self, agent: Agent) -> str:
-        needed = agent.forwards.intersection(self._run.accepted.credentials)
-        return ", ".join(sorted(needed - self._headers.keys()))
+
+def missing_credentials(run: Run, agent: Agent, headers: Mapping[str, str]) -> str:
+    """The forwarded headers that came with the question, and that we no longer have."""
+    return ", ".join(sorted(agent.forwards.intersection(run.accepted.credentials) - headers.keys()))
 
 
 class _Relay:
@@ -190,7 +199,12 @@ class _Relay:
                 self._services.telemetry.first_chunk.labels(call.agent).observe(waited)
 
 
-def _outcome(call: Call, reader: ReplyReader) -> p.Reply | p.Paused | Failure:
+def _outcome(call: Call, agent: Agent, link: Link) -> p.Reply | p.Paused | Failure:
+    reader = link.reader
+    if reader.state == State.AUTH_REQUIRED:
+        # It may quote the token that it refused. A short value may be part of a sign-in address.
+        for part in filter(is_prose, reader.closing):
+            part["text"] = agent.redact(link, part["text"], shortest=12)
     if reader.state in WAITING:
         shown = quirks.plain_question(reader.closing)
         if not text_of(shown):

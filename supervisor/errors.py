@@ -13,3 +13,7 @@ class MissingExtra(SettingsError):
 
 class CallError(Exception):
     """A call failed. The message is the reason that users see."""
+
+
+class NotDelivered(CallError):
+    """The message cannot have reached the agent."""

@@ -1,7 +1,7 @@
 """An answer's parts for readers of text: rows as tables, and other data as JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -67,7 +67,13 @@ def render(parts: list[Part], metadata: Json | None = None) -> str:
     sections = [_part(part) for part in parts]
     if lines := sources(metadata or {}):
         sections.append("Sources:\n" + "\n".join(f"- {escape(line)}" for line in lines))
-    return "\n\n".join(sections)
+    return paragraphs(sections)
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """Texts with a blank line between them, unless one is there already."""
+    first, *rest = list(texts) or [""]
+    return first + "".join(text if text.startswith("\n\n") else f"\n\n{text}" for text in rest)
 
 
 def escape(text: str) -> str:

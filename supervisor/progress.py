@@ -107,6 +107,8 @@ class Planned(Change):
 class Started(Change):
     call: str
     agent: str
+    alias: str = ""
+    """For an agent named by its card: what finds it after a restart, before the card comes."""
 
 
 class Attached(Change):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from protocol.models import Json, Part, StreamResponse, Task, is_plain_data, text_of
+from protocol.models import Json, Part, StreamResponse, Task, is_plain_data, is_prose, text_of
+from supervisor.markdown import paragraphs
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return text_of(self.parts)
+        return paragraphs(part["text"] for part in self.parts if is_prose(part))
 
     @property
     def data(self) -> Any:

@@ -26,6 +26,7 @@ class Call:
     id: str
     agent: str
     question: p.Question
+    alias: str = ""
     task_id: str = ""
     context_id: str = ""
     started: float | None = None
@@ -126,7 +127,8 @@ class Run:
                     number = str(len(self.calls) + 1)
                     self.calls[number] = Call(number, question.agent, question)
             case p.Started():
-                self.calls[event.call].started = event.at
+                call = self.calls[event.call]
+                call.started, call.alias = event.at, event.alias
             case p.Attached():
                 call = self.calls[event.call]
                 call.task_id, call.context_id = event.task_id, event.context_id

@@ -55,6 +55,7 @@ def read_url(text: str) -> str:
     try:
         split = urlsplit(url)
         valid = split.scheme in ("http", "https") and split.hostname and split.port != 0
+        (split.hostname or "").encode("idna")
     except ValueError:
         valid = False
     if not valid or re.search(r"\s", url):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import copy
 import datetime
 
@@ -124,3 +125,24 @@ async def test_it_can_be_mounted_and_its_agents_see_what_came_with_the_question(
     assert (await (await client.http("GET", "/.well-known/agent-card.json")).json())[
         "url"
     ] == f"{client.url}/"
+
+
+async def test_leaving_a_stream_and_closing_at_once_still_cancels_the_agents(world):
+    agent = await world.agent([chunk("a"), never()])
+    async with (
+        Supervisor([agent.url], server={"grace": 0}) as team,
+        contextlib.aclosing(team.stream("q")) as updates,
+    ):
+        async for update in updates:
+            if update.event == "chunk":
+                break
+    assert agent.cancels
+
+
+async def test_an_agent_that_is_cancelled_from_within_is_only_a_failed_call():
+    async def broken(_):
+        raise asyncio.CancelledError
+
+    async with Supervisor([broken, weather], router="all") as team:
+        answer = await team.ask("q")
+    assert "Sunny today" in answer.text and list(answer.metadata["agents_failed"]) == ["broken"]

@@ -91,7 +91,7 @@ async def test_a_failed_agent_is_named_but_not_counted_and_its_output_stays_out(
     about = stream.answer["metadata"]
     assert (about["mode"], about["sub_agents_completed"]) == ("passthrough", 1)
     assert about["agents_failed"] == {"x": "SQL error"}
-    assert stream.answer["parts"][1:] == [{"text": "No answer from x: SQL error"}]
+    assert stream.answer["parts"][1:] == [{"text": "\n\nNo answer from x: SQL error"}]
     assert stream.progress("failed")[0]["error"] == "SQL error"
 
 

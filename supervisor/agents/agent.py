@@ -24,13 +24,14 @@ class Link:
     trace: Mapping[str, str] = field(default_factory=dict)
     on_read: Callable[[], None] = lambda: None
     """To be called after each batch of events is fed to the reader."""
-    late: "asyncio.Task[None] | None" = None
-    """Still waiting to learn the task id of a call that was given up."""
+    reading: "asyncio.Task[None] | None" = None
+    """Whatever may yet learn the call's task id, which a cancel needs."""
 
 
 class Agent(ABC):
     def __init__(self, name: str, options: AgentOptions) -> None:
-        self.name = name
+        self.name = self.alias = name
+        """`alias` never changes, though an unnamed agent's name does when its card comes."""
         self.options = options
         self.card: Card | None = None
         self.changed = time.time()
@@ -71,6 +72,6 @@ class Agent(ABC):
     def note_timeout(self) -> None:  # noqa: B027
         """Learn that a call ran out of time."""
 
-    def redact(self, link: Link, text: str) -> str:
+    def redact(self, link: Link, text: str, shortest: int = 6) -> str:
         """Text from the agent, without any credentials of ours that it quotes."""
         return text

@@ -79,11 +79,11 @@ class Connection:
             response.release()
         raise errors.A2AError("it redirects in a loop")
 
-    def redact(self, text: str, forwarded: Iterable[str] = ()) -> str:
+    def redact(self, text: str, forwarded: Iterable[str] = (), shortest: int = 6) -> str:
         """Agents quote the credentials that they refuse."""
         for value in (*self._secrets, self._token, *forwarded):
             for secret in (value, value.rpartition(" ")[2]):
-                if len(secret) >= 6:
+                if len(secret) >= shortest:
                     text = text.replace(secret, "[redacted]")
         return text
 

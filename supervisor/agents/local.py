@@ -1,5 +1,6 @@
 """An agent in our own process: an async function or generator."""
 
+import asyncio
 import contextlib
 import copy
 import inspect
@@ -41,6 +42,10 @@ class LocalAgent(Agent):
                 raise CallError("it is not an async function or generator")
         except CallError:
             raise
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise CallError("it was cancelled from within") from None
         except Exception as error:
             logs.exception("In-process agent raised", agent=self.name)
             raise CallError(f"{type(error).__name__}: {error}") from None

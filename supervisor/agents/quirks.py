@@ -9,31 +9,36 @@ from protocol.dialects import obj, objects
 from protocol.models import Json, Part, is_prose, text_of
 
 # Artifact names, all from CAIPE's agents.
-ACTIVITY_NAMES = ("tool_notification", "execution_plan", "tool_output", "status_update")
+_ACTIVITY_PREFIXES = ("tool_notification_", "execution_plan_")
+_ACTIVITY_NAMES = ("tool_output", "status_update")
 STREAMED_NAME = "streaming_result"
 FINAL_NAMES = ("complete_result", "partial_result", "final_result")
 ERROR_NAME = "error_result"
 
-# Metadata that sets content aside: the key's ending, and the values that count (None: any).
+# Metadata that sets content aside: the key, and the values that count (None: any).
 _THOUGHTS = ("thought", "thinking", "reasoning")
 _TOOLS = ("function_call", "function_response", "tool_call", "tool_result", "tool_use")
-_ASIDE: list[tuple[str, tuple[object, ...] | None]] = [
-    ("adk_type", None),  # Google ADK
-    ("thought", (True, "true")),  # Google ADK, kagent
-    ("error_code", None),  # Google ADK
-    ("type", _THOUGHTS + _TOOLS),  # kagent, pydantic-ai
-    ("content_category", _THOUGHTS),  # Agno
+_ASIDE: list[tuple[re.Pattern[str], tuple[object, ...] | None]] = [
+    (re.compile("adk_type|(adk|kagent)_error_code"), None),  # Google ADK, kagent
+    (re.compile("((adk|kagent|is)_)?thought"), (True, "true")),  # Google ADK, kagent
+    (re.compile(r"(\w+_)?type"), _TOOLS),  # kagent
+    (re.compile("((part|event|message)_)?type"), _THOUGHTS),  # pydantic-ai
+    (re.compile("agno_content_category"), _THOUGHTS),  # Agno
 ]
 _PROMPT_KEYS = ("question", "hint", "prompt", "message")
 _YES = re.compile(r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
 
 
+def names_activity(name: str) -> bool:
+    return name in _ACTIVITY_NAMES or name.startswith(_ACTIVITY_PREFIXES)
+
+
 def is_aside(metadata: Json | None) -> bool:
     """Whether metadata marks a thought, a tool call or an error note."""
     return bool(metadata) and any(
-        value and key.endswith(ending) and (values is None or value in values)
+        value and (values is None or value in values) and pattern.fullmatch(key)
         for key, value in (metadata or {}).items()
-        for ending, values in _ASIDE
+        for pattern, values in _ASIDE
     )
 
 

@@ -1,9 +1,35 @@
 """Which of the things that an agent sent are its reply, when it says the same in several ways."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from protocol.models import Artifact, Part, is_prose, text_of
+from protocol.models import Artifact, Part, extend, is_prose, text_of
 from supervisor.agents.quirks import FINAL_NAMES, STREAMED_NAME
+
+
+def append(parts: list[Part], more: list[Part]) -> None:
+    """Add an update's parts to an artifact's. Code goes on from where the last update left it."""
+    if parts and more and "text" in more[0] and not is_prose(more[0]):
+        last, first = parts[-1], more[0]
+        if "text" in last and {**last, "text": ""} == {**first, "text": ""}:
+            parts[-1], more = {**last, "text": last["text"] + first["text"]}, more[1:]
+    extend(parts, more)
+
+
+def best_parts(text: str, sources: list[list[Part]]) -> list[Part]:
+    """A reply's parts, from its sources in order of rank. Empty if there is only text."""
+    parts = list(next(filter(None, sources), []))
+    kinds: list[Callable[[Part], bool]] = [
+        lambda p: "data" in p,
+        lambda p: not ("data" in p or is_prose(p)),
+    ]
+    for is_kind in kinds:
+        if not any(map(is_kind, parts)):
+            parts += next(filter(None, (list(filter(is_kind, own)) for own in sources)), [])
+    attachments = [part for part in parts if not is_prose(part)]
+    if not attachments or not text:
+        return attachments
+    holds_text = "".join(text_of(parts).split()) == "".join(text.split())
+    return parts if holds_text else [{"text": text}, *attachments]
 
 
 def standing(artifacts: Iterable[Artifact]) -> list[Artifact]:
@@ -45,7 +71,7 @@ def whole_parts(artifact: Artifact) -> list[Part]:
     """An artifact's parts, with each run of text chunks made one part."""
     runs: list[tuple[Part, list[str]]] = []
     for part in artifact["parts"]:
-        if "text" in part and runs and _continues(runs[-1][0], part):
+        if runs and is_prose(part) and is_prose(runs[-1][0]):
             runs[-1][1].append(part["text"])
         elif part.get("text") != "" or not is_prose(part):
             runs.append((part, [part["text"]] if "text" in part else []))
@@ -57,13 +83,6 @@ def whole_parts(artifact: Artifact) -> list[Part]:
             part = {**part, "metadata": metadata}
         parts.append(part)
     return parts
-
-
-def _continues(first: Part, part: Part) -> bool:
-    if is_prose(first) and is_prose(part):
-        return True
-    kinds = [(p.get("mediaType"), p.get("filename"), p.get("metadata")) for p in (first, part)]
-    return "text" in first and kinds[0] == kinds[1]
 
 
 def _without_text(artifact: Artifact) -> Artifact:

@@ -3,8 +3,8 @@
 1. Echoes of the user are dropped. Thoughts, tool calls and error notes are activity.
 2. A working status or a bare Message is speech, which adds up unless it restates itself.
 3. Artifacts append or replace by id, and a snapshot replaces them all.
-4. Artifacts outrank the closing message, which outranks speech. Text and attachments are ranked
-   apart, so data in a status counts unless an artifact supplies some.
+4. Artifacts outrank the closing message, which outranks speech. Text, data and files are ranked
+   apart, so data in a status counts unless an artifact supplies data.
 """
 
 from collections.abc import Iterable
@@ -22,7 +22,6 @@ from protocol.models import (
     Status,
     StreamResponse,
     Task,
-    extend,
     is_prose,
     text_of,
 )
@@ -43,6 +42,7 @@ class ReplyReader:
         self.size = 0
         """About how many bytes the reply has cost us."""
         self.artifacts = {artifact["artifactId"]: artifact.copy() for artifact in earlier}
+        self._made_before = ranking.joined_text(ranking.standing(self.artifacts.values()))
         self._speech, self._thoughts = Speech(), Speech()
         self._spoken: dict[bytes, Part] = {}
         self._last_spoken: Message | None = None
@@ -105,19 +105,14 @@ class ReplyReader:
         return drained
 
     def reply(self) -> Reply:
-        text, tail = self._best_text()
+        text, _ = self._best_text()
         standing = ranking.standing(self.artifacts.values())
-        closing = self._answering(self.closing) if self.state == State.COMPLETED else []
-        ranked = [
+        sources = [
             [part for artifact in standing for part in ranking.whole_parts(artifact)],
-            ranking.whole_parts({"artifactId": "", "parts": closing}),
+            ranking.whole_parts({"artifactId": "", "parts": self._farewell()}),
             list(self._spoken.values()),
         ]
-        parts = next((parts for parts in ranked if not all(map(is_prose, parts))), [])
-        holds_text = parts is ranked[0 if isinstance(tail, dict) else 1] and text_of(parts).strip()
-        if parts and not holds_text:
-            parts = [part for part in parts if not is_prose(part)]
-            parts = [{"text": text}, *parts] if text else parts
+        parts = ranking.best_parts(text, sources)
         return Reply(codec.mend(text), parts, self._metadata, list(self._sources.values()))
 
     def reason(self) -> str:
@@ -143,10 +138,10 @@ class ReplyReader:
         if name == quirks.ERROR_NAME:
             self._error = text_of(parts, "") or "it reported an error"
             return
-        aside = name.startswith(quirks.ACTIVITY_NAMES) or quirks.is_aside(artifact.get("metadata"))
+        aside = quirks.names_activity(name) or quirks.is_aside(artifact.get("metadata"))
         parts = self._sift(parts, aside, artifact.get("metadata"))
         if known and append:
-            extend(known["parts"], parts)
+            ranking.append(known["parts"], parts)
             self._grow(known, self._weigh(parts))
         elif parts or known or name:
             new: Artifact = {"artifactId": key, "parts": parts}
@@ -297,17 +292,22 @@ class ReplyReader:
                 entry = source if isinstance(source, dict) else {"source": source}
                 self._sources.setdefault(codec.dumps(entry), entry)
 
-    def _answering(self, parts: list[Part]) -> list[Part]:
-        return [part for part in parts if not quirks.is_aside(part.get("metadata"))]
+    def _farewell(self) -> list[Part]:
+        closing = self.closing if self.state == State.COMPLETED else []
+        return [part for part in closing if not quirks.is_aside(part.get("metadata"))]
 
     def _best_text(self) -> tuple[str, Artifact | Speech | None]:
         standing = ranking.standing(self.artifacts.values())
-        text = ranking.joined_text(standing)
-        if text.strip():
+        made = ranking.joined_text(standing)
+        if made.strip() and made != self._made_before:
             last = next(a for a in reversed(standing) if text_of(a["parts"], ""))
-            return text, self.artifacts[last["artifactId"]]
-        closing = self._answering(self.closing) if self.state == State.COMPLETED else []
-        if (text := text_of(closing, "")).strip():
-            return text, None
-        text = str(self._speech)
-        return (text, self._speech) if text.strip() else ("", None)
+            return made, self.artifacts[last["artifactId"]]
+        # What it made before it asked a question does not outrank what it says after the reply.
+        made = made if made.strip() else ""
+        for said, tail in (
+            (text_of(self._farewell(), ""), None),
+            (str(self._speech), self._speech),
+        ):
+            if said.strip():
+                return (said if made in said else made + ranking.gap(made, said) + said), tail
+        return made, None

@@ -63,7 +63,8 @@ def as_artifacts(reply: RichReply) -> Iterator[Artifact]:
     """The reply as A2A artifacts, which share no object with it."""
     code = Code(reply.code) if isinstance(reply.code, str) else reply.code
     values = [reply.data, code, *reply.images, *reply.files]
-    parts: list[Part] = [{"text": reply.text}] if reply.text else []
+    # Even if the text is empty, it parts this code from earlier code.
+    parts: list[Part] = [{"text": reply.text}]
     parts += [_part(value) for value in values if value is not None]
     metadata: Json = dict(reply.metadata)
     if reply.source_documents:

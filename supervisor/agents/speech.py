@@ -35,8 +35,18 @@ class Speech:
             added, self._earlier = piece[len(self._earlier) :], ""
             self._turn, self._size, self._grown = [piece], len(piece), True
             return added
+        if len(self._turn) > 2 and _builds_up(self._turn[-2], self._turn[-1], piece):
+            # A note came first, and each piece since has held all the text after it.
+            self._earlier += "".join(self._turn[:-2])
+            self._turn, self._size, self._grown = [piece], len(piece), True
+            return None
         if doubt:
             self._turn.insert(0, doubt)
         self._turn.append(piece)
         self._size += len(doubt) + len(piece)
         return None if doubt else piece
+
+
+def _builds_up(first: str, second: str, third: str) -> bool:
+    grows = len(first) < len(second) < len(third) and third.startswith(second)
+    return grows and second.startswith(first) and bool(first.strip()) and " " in third.strip()

@@ -44,7 +44,7 @@ class Team:
         if not agent.name.isprintable() or not fold(agent.name):
             raise SettingsError(f"{agent.name!r} cannot be an agent's name; use letters and digits")
         if isinstance(agent, RemoteAgent) and agent.unnamed:
-            agent.name = self._free(agent.name)
+            agent.name = agent.alias = self._free(agent.name)
         if fold(agent.name) in self._by_name:
             raise SettingsError(f"two agents are named {agent.name!r}; rename one")
         self._agents.append(agent)
@@ -105,13 +105,18 @@ class Team:
     def _start(self, agent: Agent) -> None:
         if self._live and isinstance(agent, RemoteAgent):
             background, agent.connection.session = self._live
-            attempt = anyio.Event()
+            attempt, earlier = anyio.Event(), next(reversed(self._first_attempts), None)
             self._first_attempts[attempt] = time.monotonic() + _FIRST_CARD
-            background.spawn(self._keep_fresh, agent, attempt)
+            background.spawn(self._keep_fresh, agent, attempt, earlier)
 
-    async def _keep_fresh(self, agent: RemoteAgent, attempt: anyio.Event) -> None:
+    async def _keep_fresh(
+        self, agent: RemoteAgent, attempt: anyio.Event, earlier: anyio.Event | None
+    ) -> None:
+        await agent.refresh()
+        if earlier and agent.unnamed:  # Of two cards with one name, the first listed keeps it.
+            with anyio.move_on_after(_FIRST_CARD - 1):
+                await earlier.wait()
         while True:
-            await agent.refresh()
             self._take_card_name(agent)
             attempt.set()
             due = time.monotonic() + self._card_refresh
@@ -120,6 +125,7 @@ class Team:
                 self._take_card_name(agent)
                 if agent.problem:
                     break
+            await agent.refresh()
 
     def _take_card_name(self, agent: RemoteAgent) -> None:
         if agent.unnamed and agent.card:

@@ -13,7 +13,7 @@ from supervisor import config, logs, markdown
 from supervisor.cli import view
 from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.team import TeamFlags
-from supervisor.cli.terminal import printable, printable_json
+from supervisor.cli.terminal import printable, printable_json, without_escapes
 from supervisor.errors import SettingsError
 from supervisor.results import Answer, Update
 from supervisor.settings import read_url
@@ -31,6 +31,8 @@ def run(
     question = config.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
     if not question.strip():
         raise SettingsError("the question is empty")
+    if not token.strip().isprintable():
+        raise SettingsError("--token: it holds a line break or control character")
     if url and flags.agents:
         raise SettingsError("--url asks a running supervisor, so --agent cannot go with it")
     in_process = not url and bool(flags.config or flags.agents)
@@ -111,10 +113,10 @@ def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
     elif console:
         console.print(view.draw(answer))
     else:
-        print("\n\n".join(map(_plain, answer.parts)))
+        print(markdown.paragraphs(map(_plain, answer.parts)))
 
 
 def _plain(part: Part) -> str:
     if "data" in part:
         return printable_json(markdown.pretty(part["data"]))
-    return printable(part["text"]) if "text" in part else view.describe_file(part)
+    return without_escapes(part["text"]) if "text" in part else view.describe_file(part)

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from protocol.cards import Card
 from protocol.errors import Unavailable
 from supervisor import logs
 from supervisor.agents.remote import RemoteAgent
@@ -47,15 +48,13 @@ async def _check(engine: Engine, store: str) -> list[Row]:
 async def _agent(agent: RemoteAgent) -> Row:
     part = f"agent {agent.name}"
     try:
-        if agent.card is None:
-            raise CallError(agent.problem or "its card did not come in time")
-        await agent.probe()
+        endpoint = await agent.probe()
     except CallError as error:
         advice = next(
             (a for sign, a in _ADVICE.items() if sign in str(error)), "start it, or correct its url"
         )
         return [part, "FAILED", f"{error}; {advice}"]
-    card, way = agent.card, agent.way
+    card, way = agent.card or Card(), endpoint.way
     notes = [f"A2A {way.version} over {way.binding}", "streams" if card.streaming else "is polled"]
     notes += [
         f"requires the extension {uri}, which we do not speak" for uri in card.required_extensions

@@ -47,7 +47,7 @@ class RemoteSupervisor:
             task = await self._task()
         except (anyio.get_cancelled_exc_class(), GeneratorExit):
             with anyio.move_on_after(3, shield=True), contextlib.suppress(errors.A2AError):
-                await self._client().cancel(self._task_id)
+                (await self._client().cancel(self._task_id)).close()
             raise
         finally:
             await self._session.close()
@@ -56,6 +56,7 @@ class RemoteSupervisor:
     async def _progress(self, message: Message) -> AsyncGenerator[Update, None]:
         give_up: float | None = None
         while True:
+            fault: errors.A2AError = errors.LinkError("the stream ended before the task did")
             try:
                 with await self._connect(message) as events:
                     async for batch in events:
@@ -67,21 +68,29 @@ class RemoteSupervisor:
                             if task := event.get("task"):
                                 self._task_id = task["id"]
                             news = event.get("statusUpdate") or task
-                            if news and news["status"]["state"] not in ACTIVE:
+                            if self._task_id and news and news["status"]["state"] not in ACTIVE:
                                 return
+                if not self._task_id:
+                    raise errors.InvalidAgentResponse(
+                        "that is not a supervisor; use --agent for it"
+                    )
+            except errors.UnsupportedOperation:
+                if self._task_id:  # It ended before we could subscribe.
+                    return
+                raise
             except (errors.LinkError, errors.Unavailable) as error:
                 if give_up is None and isinstance(error, errors.Unreachable):
-                    raise errors.Unreachable(
-                        f"{error}; is `a2a-supervisor serve` running?"
-                    ) from None
-                give_up = give_up or time.monotonic() + _PATIENCE
-                if time.monotonic() > give_up:
-                    raise
+                    advice = "is `a2a-supervisor serve` running?"
+                    raise errors.Unreachable(f"{error}; {advice}") from None
+                fault = error
+            if time.monotonic() > (give_up := give_up or time.monotonic() + _PATIENCE):
+                raise fault
             await anyio.sleep(0.25)
 
     async def _connect(self, message: Message) -> client.Events:
-        if self._last_id:
-            return await self._client({"Last-Event-ID": self._last_id}).subscribe(self._task_id)
+        if self._task_id:
+            after = {"Last-Event-ID": self._last_id} if self._last_id else {}
+            return await self._client(after).subscribe(self._task_id)
         # The key makes it safe to send again: we get the same task, from this message on.
         return await self._client({"Idempotency-Key": message["messageId"]}).send(message, True)
 

@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
+def without_escapes(text: str) -> str:
+    """Text for a pipe: as it came, but for what would start a command if it reached a terminal."""
+    return re.sub("[\x07\x1b\x90\x9b\x9d]", "\ufffd", text)
+
+
 def printable_json(text: str) -> str:
     """JSON with the same value, and no character that a terminal would act on."""
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -10,6 +10,7 @@ from protocol.cards import Version
 from protocol.errors import InvalidParams, UnsupportedOperation
 from protocol.models import TERMINAL, PushConfig, StreamResponse, Task, TaskPage
 from protocol.routes import Stream
+from supervisor.progress import Finished
 from supervisor.tasks import records, wire
 from supervisor.tasks.push import Hook
 from supervisor.tasks.records import History
@@ -65,8 +66,6 @@ class Handler:
         if last_id := self._asker.headers.get("last-event-id"):
             after, caught_up = wire.read_event_id(last_id)
             after = max(after, history.entries[0][0])
-            if after > history.entries[-1][0] and history.run.state in TERMINAL:
-                after = history.entries[-1][0]
             history = History.of([entry for entry in history.entries if entry[0] <= after])
         elif history.run.state in TERMINAL:
             advice = "get it, or replay it with the header Last-Event-ID: 0"
@@ -107,17 +106,18 @@ class Handler:
         history: History,
         stop_at_question: bool,
         first: Iterable[tuple[str, StreamResponse]] = (),
-        after: Position | None = None,
+        after: Position = (0, 0),
         history_length: int | None = None,
     ) -> Stream:
         run = history.run
         yield [("", {"task": wire.trimmed(records.task_of(run), history_length)}), *first]
-        async with contextlib.aclosing(
-            self._tasks.follow(history, stop_at_question, after)
-        ) as batches:
+        async with contextlib.aclosing(self._tasks.follow(history, stop_at_question)) as batches:
             async for batch in batches:
                 events = []
                 for (epoch, number), event in batch:
+                    # A client may be ahead of the store, having read from another replica.
+                    if (epoch, number) <= after and not isinstance(event, Finished):
+                        continue
                     if shown := wire.render(run, event, event_id := f"{epoch}-{number}"):
                         events.append((event_id, shown))
                 if events:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from protocol import params
 from protocol.dialects import obj, objects, string
 from protocol.errors import A2AError, InvalidParams, TaskNotFound, Unavailable
-from protocol.models import ACTIVE, WAITING, Json, new_id
+from protocol.models import ACTIVE, TERMINAL, WAITING, Json, new_id
 from protocol.responses import (
     EventStream,
     HttpLimits,
@@ -29,7 +29,7 @@ from supervisor.tasks.service import Asker, Tasks
 
 # A link definition, which Markdown does not show. The task's id is random, so it cannot be guessed.
 _MARKER = "\n\n[//]: # (a2a-task:{})"
-_MARKED = re.compile(r"\(a2a-task:([0-9a-f-]{36})\)")
+_MARKED = re.compile(r"\(a2a-task:([0-9a-f-]{36})(?::(\d{1,6}))?\)")
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.S)
 
 Deltas = AsyncGenerator[Json, None]
@@ -68,9 +68,7 @@ async def serve_completion(engine: Engine, limits: HttpLimits, request: Request)
             raise InvalidParams("messages: there is no message from the user")
         else:
             named = request.headers.get(engine.settings.server.conversation_header, "")
-            place = await _conversation(tasks, asker, named, asked.messages)
-            body = {"messageId": new_id(), "role": "ROLE_USER", "parts": _parts(last), **place}
-            history = await tasks.send(asker, params.parse(params.Message, body).model())
+            history = await _send(tasks, asker, named, asked.messages, _parts(last))
             deltas = _tell(tasks, history, not named, usage)
         if asked.stream:
             wanted = usage if asked.stream_options.get("include_usage") else None
@@ -94,18 +92,35 @@ class _Interrupted(Unavailable):
     """The server stopped in mid-run."""
 
 
-async def _conversation(tasks: Tasks, asker: Asker, named: str, messages: list[Json]) -> Json:
-    """The ids that place a message: its conversation, and the task if it answers a question."""
-    if named:
-        last = await tasks.latest(asker, named)
-        return {"contextId": named, "taskId": last.id if last and last.state in WAITING else None}
+async def _send(
+    tasks: Tasks, asker: Asker, named: str, messages: list[Json], parts: list[Json]
+) -> History:
+    """Send the user's message to its conversation, and to its task if it answers a question."""
+    body = {"messageId": new_id(), "role": "ROLE_USER", "parts": parts, "contextId": named}
+    message = params.parse(params.Message, body).model()
+    marked, number = await _marked(tasks, asker, messages)
+    if marked and named in ("", marked.run.context_id):
+        run = marked.run
+        message["contextId"] = run.context_id
+        had = run.history[number]["parts"] if number < len(run.history) else None
+        if number and run.waiting and had is None:
+            message["taskId"] = run.id
+        elif number and had and (run.state not in TERMINAL or had == message["parts"]):
+            return marked  # "Regenerate": this must not pass for the reply to a later question.
+    elif named and (last := await tasks.latest(asker, named)) and last.state in WAITING:
+        message["taskId"] = last.id
+    return await tasks.send(asker, message)
+
+
+async def _marked(tasks: Tasks, asker: Asker, messages: list[Json]) -> tuple[History | None, int]:
+    """The task of our last answer, and if that was a question, its place in the task's history."""
     for message in reversed(messages):
         if message.get("role") == "assistant" and (marks := _MARKED.findall(_text(message))):
+            task_id, number = marks[-1]  # Ours comes after any agent's text.
             with contextlib.suppress(TaskNotFound):
-                run = (await tasks.load(asker, marks[-1])).run  # Ours comes after any agent's text.
-                return {"contextId": run.context_id, "taskId": run.id if run.waiting else None}
+                return await tasks.load(asker, task_id), int(number or 0)
             break
-    return {}
+    return None, 0
 
 
 def _text(message: Json) -> str:
@@ -155,7 +170,8 @@ async def _tell(tasks: Tasks, history: History, mark: bool, usage: dict[str, int
     spent = obj(run.answer and run.answer.artifact["metadata"].get("usage"))
     for theirs, ours in zip(usage, ("input_tokens", "output_tokens", "total_tokens"), strict=True):
         usage[theirs] = spent.get(ours, 0)
-    yield {"content": content.finish(run) + (_MARKER.format(run.id) if mark else "")}
+    marker = _MARKER.format(f"{run.id}:{len(run.history)}" if run.waiting else run.id)
+    yield {"content": content.finish(run) + (marker if mark or run.waiting else "")}
 
 
 async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncIterator[bytes]:

@@ -99,7 +99,7 @@ class Journal:
             yield self._entries[start:cursor]
 
     async def write(
-        self, hold: Callable[[Run], float | None], on_stored: Callable[[p.Change], None]
+        self, hold: Callable[[], float | None], on_stored: Callable[[p.Change], None]
     ) -> None:
         """Store events as they come, until the journal closes.
 
@@ -118,9 +118,7 @@ class Journal:
             moved = any(
                 isinstance(c, p.Waiting | p.Replied | p.Resumed | p.Finished) for c in changes
             )
-            await self._append(
-                entries, records.record_of(self.run) if moved else None, hold(self.run)
-            )
+            await self._append(entries, records.record_of(self.run) if moved else None, hold())
             self._stored += len(entries)
             for change in changes:
                 on_stored(change)

@@ -16,7 +16,6 @@ from supervisor import progress as p
 from supervisor.calls import Calls, Services
 from supervisor.executor import Executor
 from supervisor.planning.planner import Planner
-from supervisor.run import Run
 from supervisor.tasks.journal import Journal
 from supervisor.tasks.push import Pusher
 from supervisor.tasks.records import History
@@ -47,7 +46,13 @@ class Owner:
         self._calls = Calls(self.journal, place.services, headers)
         self._executor = Executor(self.journal, place.planner, self._calls)
         self._scope = anyio.CancelScope()
-        self._must_cancel = False
+
+    @property
+    def time_left(self) -> float | None:
+        """Seconds until the task next needs an owner's attention, if it ever does."""
+        if waiting := self.run.waiting:
+            return max(waiting.at + self._place.services.limits.wait - time.time(), 0)
+        return None if self.run.state in TERMINAL else self._place.lease
 
     def reply(self, event: p.Replied, headers: Mapping[str, str]) -> None:
         self._hear(headers, event.message)
@@ -55,7 +60,6 @@ class Owner:
 
     def cancel(self, reason: str, headers: Mapping[str, str]) -> None:
         self._hear(headers, None)
-        self._must_cancel = True
         self.journal.emit(p.Finished(State.CANCELED, reason))
 
     def let_go(self) -> None:
@@ -92,10 +96,6 @@ class Owner:
                 break
         self.on_busy(False)
         await self.journal.commit()
-        if self._must_cancel:  # Only now do we know that the cancel won.
-            self._must_cancel = False
-            await self._place.services.team.settled()
-            self._calls.cancel_all()
 
     async def _execute(self) -> None:
         run = self.run
@@ -110,7 +110,6 @@ class Owner:
                 self.let_go()
             except* Exception:
                 logs.exception("Run crashed", task_id=run.id, context_id=run.context_id)
-                self._must_cancel = True
                 self.journal.emit(p.Finished(State.FAILED, "The supervisor failed; see its log."))
             if run.state == State.FAILED:
                 telemetry.mark_failed(span, "the task failed")
@@ -120,7 +119,7 @@ class Owner:
         """Watch a waiting task for as long as that is of use. True if it has moved on."""
         waiting = self.run.waiting
         assert waiting
-        left = self._hold(self.run) or 0
+        left = self.time_left or 0
         if left > 0 and waiting.state == State.AUTH_REQUIRED:
             await self._place.services.team.settled()
             with anyio.move_on_after(left) as watch:
@@ -132,7 +131,6 @@ class Owner:
         if left > 0:
             return False
         wait = self._place.services.limits.wait
-        self._must_cancel = True
         reason = f"Expired: {waiting.agent} had no reply within {wait:g} s."
         self.journal.emit(p.Finished(State.CANCELED, reason))
         return True
@@ -143,19 +141,11 @@ class Owner:
         # In the common case, the commit that finished the task has already said when it is due.
         if self.journal.has_hooks or self.run.waiting or self.journal.epoch > 1:
             with contextlib.suppress(Unavailable):  # Then the lease runs out, to the same effect.
-                await self._place.store.hold(
-                    [(self.run.id, self.journal.epoch)], self._hold(self.run)
-                )
-
-    def _hold(self, run: Run) -> float | None:
-        """Seconds until the task next needs an owner's attention."""
-        if run.waiting:
-            return max(run.waiting.at + self._place.services.limits.wait - time.time(), 0)
-        return None if run.state in TERMINAL else self._place.lease
+                await self._place.store.hold([(self.run.id, self.journal.epoch)], self.time_left)
 
     async def _write(self) -> None:
         try:
-            await self.journal.write(self._hold, self._on_stored)
+            await self.journal.write(lambda: self.time_left, self._on_stored)
         except Lost:
             logs.warning("Run was taken over", task_id=self.run.id, context_id=self.run.context_id)
         except Exception:
@@ -165,5 +155,7 @@ class Owner:
 
     def _on_stored(self, change: p.Change) -> None:
         self._place.services.telemetry.report(self.run, change)
+        if isinstance(change, p.Finished):  # Only now do we know that a cancel won.
+            self._calls.cancel_all()
         if self.journal.has_hooks:
             self._place.pusher.notify(self.run, change)

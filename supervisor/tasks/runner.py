@@ -36,6 +36,11 @@ class Runner:
         owner = self._owners.get(task_id)
         return owner if owner and not owner.journal.closed else None
 
+    def working_on(self, fingerprint: str) -> str:
+        """The id of our working run that began with a message, if there is one."""
+        runs = (owner.run for owner in self._owners.values() if owner.run.state in ACTIVE)
+        return next((run.id for run in runs if run.accepted.fingerprint == fingerprint), "")
+
     def lock(self, task_id: str) -> asyncio.Lock:
         """Held around a claim, so that this server never competes with itself."""
         return self._locks.setdefault(task_id, asyncio.Lock())
@@ -167,7 +172,7 @@ class Runner:
             logs.info("Run recovered", task_id=run.id, context_id=run.context_id)
             if any(isinstance(event, p.Draft) for _, event in owner.journal.shown):
                 owner.journal.emit(p.Draft("", restart=True))
-        else:  # Its last owner may not have lived to call the webhooks.
+        elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
             for _, event in owner.journal.shown[-2:]:
                 if isinstance(event, p.Waiting | p.Answered | p.Finished):
                     self._place.pusher.notify(run, event)

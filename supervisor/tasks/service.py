@@ -10,7 +10,8 @@ import anyio
 from protocol import codec, errors
 from protocol.models import ACTIVE, TERMINAL, WAITING, Message, State, new_id
 from supervisor import progress as p
-from supervisor.calls import VIA
+from supervisor.calls import VIA, missing_credentials
+from supervisor.run import Run
 from supervisor.settings import Settings
 from supervisor.tasks import records
 from supervisor.tasks.owner import Owner, Workplace
@@ -63,13 +64,13 @@ class Tasks:
         raise errors.TaskNotFound(f"task {task_id[:100]!r} not found")
 
     async def follow(
-        self, history: History, stop_at_question: bool, after: Position | None = None
+        self, history: History, stop_at_question: bool
     ) -> AsyncGenerator[list[Entry], None]:
         """The events after a history, which is kept up to date as they pass.
 
         It ends with the task, or early if this server stops or the task is deleted.
         """
-        run, after = history.run, after or history.entries[-1][0]
+        run, after = history.run, history.entries[-1][0]
         stops = TERMINAL | WAITING if stop_at_question else TERMINAL
         self._streams.inc()
         try:
@@ -110,7 +111,7 @@ class Tasks:
     async def delete_conversation(self, asker: Asker, context_id: str) -> None:
         query = Query(asker.caller.id, context_id, limit=100)
         found, _ = await self.store.search(query)
-        if not found:
+        if not (found and context_id):  # To a query, no id means every conversation.
             raise errors.TaskNotFound(f"conversation {context_id[:100]!r} not found")
         while found:
             for record in found:
@@ -146,15 +147,19 @@ class Tasks:
         )
         entries: list[Entry] = [((1, 1), accepted)]
         run = (history := History.of(entries)).run
-        with self.runner.admitting(run), anyio.CancelScope(shield=True):
-            if "contextId" in message:
-                run.earlier = await self.runner.conversation(run)
-            batch = records.pack(entries)
-            task_id = await self.store.create(records.record_of(run), batch, fingerprint, key)
-            if task_id == run.id:
-                await self._hook(history, hook)
-                self.runner.start(history, 1, headers)
-                return History.of(entries)
+        try:
+            with self.runner.admitting(run), anyio.CancelScope(shield=True):
+                if "contextId" in message:
+                    run.earlier = await self.runner.conversation(run)
+                batch = records.pack(entries)
+                task_id = await self.store.create(records.record_of(run), batch, fingerprint, key)
+                if task_id == run.id:
+                    await self._hook(history, hook)
+                    self.runner.start(history, 1, headers)
+                    return History.of(entries)
+        except errors.RateLimited:  # A repeat needs no room.
+            if not (task_id := self.runner.working_on(fingerprint)):
+                raise
         return _rejoin(await self.load(asker, task_id), accepted)
 
     async def _reply(
@@ -172,6 +177,7 @@ class Tasks:
                         "wait for it" if run.state in ACTIVE else "leave out taskId for a new one"
                     )
                     raise errors.UnsupportedOperation(f"the task is {run.state.label}; {advice}")
+                self._require_credentials(asker, run)
                 await self._hook(history, hook)
                 with self.runner.admitting(run), anyio.CancelScope(shield=True):
                     if owner := await self._own(asker, task_id, WAITING):
@@ -227,6 +233,12 @@ class Tasks:
         """The only headers that outlive the request: the trace, and those that agents get."""
         wanted = _TRACE.union(*(agent.forwards for agent in self.team))
         return {name: asker.headers[name] for name in wanted if name in asker.headers}
+
+    def _require_credentials(self, asker: Asker, run: Run) -> None:
+        call = run.calls[run.waiting.call] if run.waiting else None
+        agent = self.team.get(call.agent) if call and call.paused and call.paused.asked else None
+        if agent and (missing := missing_credentials(run, agent, asker.headers)):
+            raise errors.InvalidParams(f"the reply needs the {missing} header, as the question had")
 
     def _refuse_cycle(self, message: Message) -> None:
         via = message.get("metadata", {}).get(VIA, [])

@@ -93,3 +93,14 @@ async def test_the_environments_proxy_is_used(world, monkeypatch):
     monkeypatch.setenv("http_proxy", await world.serve(proxy))
     monkeypatch.setenv("no_proxy", "")
     assert (await (await world.team(x=target)).stream("q")).state == "completed"
+
+
+async def test_a_secret_quoted_at_auth_required_is_neither_shown_nor_stored(world):
+    agent = await world.agent(
+        [status("auth-required", "agent-secret-123, user-secret-456 expired")]
+    )
+    settings = {"headers": {"X-Key": "agent-secret-123"}, "forward_headers": ["Authorization"]}
+    team = await world.team({"store": f"{world.folder}/s.db"}, x={"url": agent.url, **settings})
+    task = await team.using(token="user-secret-456").send("q")
+    stored = b"".join(file.read_bytes() for file in world.folder.glob("s.db*"))
+    assert b"expired" in stored and b"-secret-" not in stored and "-secret-" not in str(task)

@@ -65,6 +65,7 @@ def streamed(*texts):
         (working("ha", "ha", "ha"), "hahaha"),
         (working("1", "10", " each"), "110 each"),
         (working("Let ", "me. ", "Let me. ", "It ", "is.", "It is."), "Let me. It is."),
+        (working("Searching. ", "Two", "Two apps", "Two apps run"), "Searching. Two apps run"),
         (working("only here"), "only here"),
         ([*working("Searching…"), artifact("found")], "found"),
         ([artifact("found"), *working("Tidying up…")], "found"),
@@ -109,6 +110,29 @@ def streamed(*texts):
 def test_the_answer_is_read_once_and_the_live_text_adds_up_to_it(events, text):
     reading = Reading(*events, DONE)
     assert (reading.reply.text, reading.shown, reading.reply.parts) == (text, text, [])
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"metadata": {"error_code": 0}},
+        {"metadata": {"question_type": "reasoning"}},
+        {"name": "status_updates.md"},
+        {"name": "execution_plan"},
+    ],
+)
+def test_an_answer_that_only_looks_like_activity_is_the_answer(about):
+    assert Reading(artifact("The answer", **about), DONE).reply.text == "The answer"
+
+
+def test_two_whole_pieces_of_code_stay_two_parts():
+    queries = [{"text": f"SELECT {n}", "mediaType": "text/x-sql"} for n in (1, 2)]
+    assert Reading(artifact(*queries), DONE).reply.parts == queries
+
+
+def test_a_file_in_an_artifact_does_not_hide_data_in_a_status():
+    file, rows = {"raw": "aGk=", "filename": "c.png"}, data({"rows": 1})
+    assert Reading(artifact(file), status("completed", rows)).reply.parts == [file, rows]
 
 
 def test_only_a_change_to_what_was_shown_is_a_replace():

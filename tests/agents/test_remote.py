@@ -232,3 +232,48 @@ async def test_a_large_data_part_passes_through(world):
     assert (await ask(world, await world.agent(says({"data": rows})))).answer["parts"][0][
         "data"
     ] == rows
+
+
+def failing_poll(number, code):
+    polls = []
+
+    async def respond(body, request):
+        if body["method"] == "GetTask":
+            polls.append(body)
+            return Response("oops", code) if len(polls) == number else None
+        return None
+
+    return respond
+
+
+async def test_an_error_that_merely_mentions_streams_is_not_sent_again(world):
+    refusal = error(-32603, "deployed, but rollback is not supported by the upstream cluster")
+    agent = await world.agent(says("a"), respond=answering(refusal))
+    assert (await ask(world, agent)).state == "failed" and agent.questions == ["q"]
+
+
+async def test_one_failed_poll_does_not_fail_the_call(world):
+    agent = await world.agent(
+        [go := asyncio.Event(), *says("a")], card={"capabilities": {}}, respond=failing_poll(1, 500)
+    )
+    stream = await (await world.team(x=agent)).open("q")
+    await until(lambda: agent.calls("GetTask"))
+    go.set()
+    assert text_of((await stream.read()).answer) == "a"
+
+
+async def test_the_time_to_reconnect_counts_from_the_last_contact(world):
+    script = [chunk("1"), 0.05, HANG_UP, 1.2, chunk("2"), HANG_UP, 0.3, chunk("3"), DONE]
+    agent = await world.agent(script, respond=failing_poll(2, 503))
+    assert text_of((await ask(world, agent, reconnect=1)).answer) == "123"
+
+
+async def test_one_failed_poll_does_not_end_the_watch_for_authorisation(world):
+    script = [status("auth-required", "Log in"), go := asyncio.Event(), *says("a")]
+    agent = await world.agent(script, respond=failing_poll(1, 500))
+    task = await (team := await world.team(x=agent)).send("q")
+    await until(lambda: agent.calls("GetTask"))
+    go.set()
+    assert (
+        text_of((await until(lambda: team.reaches(task["id"], "completed")))["artifacts"][0]) == "a"
+    )

@@ -1,6 +1,9 @@
+import asyncio
+
 import pytest
 
-from tests.support.agent import data, says
+from supervisor import Supervisor
+from tests.support.agent import Agent, data, says, status
 from tests.support.client import Refused, text_of
 
 
@@ -50,3 +53,22 @@ async def test_a_cycle_of_supervisors_ends_in_a_clear_error(world):
         "a cycle of supervisors brought this question back to first"
         in (await first.stream("q")).last_words
     )
+
+
+async def test_an_inner_supervisors_note_of_failure_is_not_glued_to_its_text(world):
+    inner = await world.team({"name": "inner"}, x=says("Replicas: 3"), y=[status("failed", "boom")])
+    answer = (await (await world.team(inner=inner.url)).stream("q")).answer
+    assert text_of(answer) == "Replicas: 3\n\nNo answer from y: boom"
+
+
+async def test_of_two_cards_with_one_name_the_first_listed_keeps_it_though_it_is_slower(world):
+    first = Agent(says("first"))
+
+    async def slow(scope, receive, send):
+        await asyncio.sleep(0.2)
+        await first.app(scope, receive, send)
+
+    urls = [await world.serve(slow), (await world.agent(says("second"))).url]
+    async with Supervisor(urls) as team:
+        assert (await team.ask("@scripted go")).text == "first"
+        assert team.agent_names == ["scripted", "scripted_2"]

@@ -2,13 +2,15 @@ import asyncio
 import json
 import os
 import pty
+import signal
 import subprocess
 
 import pytest
+from starlette.responses import JSONResponse
 
 from supervisor.cli.cases import read_cases
 from supervisor.cli.team import TeamFlags
-from tests.support.agent import DONE, chunk, data, says, status
+from tests.support.agent import DONE, chunk, data, message, never, says, status
 from tests.support.model import Model, writes
 from tests.support.servers import cli, command, free_port, listener, until
 from tests.support.world import toml
@@ -47,6 +49,30 @@ async def test_ask_exits_with_the_outcome_and_takes_a_token_and_a_reply(world):
     ) and "boom" in failed.stderr
 
 
+async def test_a_piped_answer_keeps_its_form_feeds(world):
+    agent = await world.agent(says({"text": "a,b\r\n1,\x0c2\r\n", "mediaType": "text/csv"}))
+    assert (await cli("ask", "q", "--agent", agent.url)).stdout.startswith("a,b\n1,\x0c2\n")
+
+
+async def test_ask_at_the_url_of_a_plain_agent_sends_once_and_says_what_to_do(world):
+    async def respond(body, request):
+        return JSONResponse({"jsonrpc": "2.0", "id": 1, "result": {"message": message("done")}})
+
+    agent = await world.agent(says("a"), respond=respond)
+    done = await cli("ask", "deploy", "--url", agent.url)
+    assert (done.returncode, agent.questions) == (1, ["deploy"]) and "--agent" in done.stderr
+
+
+async def test_interrupting_ask_cancels_the_agents(world):
+    agent = await world.agent([chunk("a"), never()])
+    process = subprocess.Popen(command("ask", "q", "--agent", agent.url))
+    world.stack.callback(process.kill)
+    await until(lambda: agent.questions)
+    process.send_signal(signal.SIGINT)
+    await until(lambda: process.poll() is not None)
+    assert agent.cancels
+
+
 async def test_in_a_terminal_ask_shows_progress_prompts_and_draws_tables(world):
     go, seen = asyncio.Event(), bytearray()
     agent = await world.agent(
@@ -83,6 +109,7 @@ async def test_in_a_terminal_ask_shows_progress_prompts_and_draws_tables(world):
         ("serve --agent 127.0.0.1:{free} --host 0.0.0.0", 2, "--allow-unauthenticated"),
         ("serve --agent a=127.0.0.1:{free} --agent A=127.0.0.1:{free}", 2, "two agents are named"),
         ("ask q --url 127.0.0.1:{free}", 1, "connection refused"),
+        ("ask q --url 127.0.0.1:{free} --token a\x07b", 2, "control character"),
         ("show", 2, "there is no file"),
     ],
 )

@@ -168,7 +168,7 @@ async def test_the_model_is_told_of_a_failure_and_the_answer_still_names_it(worl
     team = await world.team(
         await model.start(world), x=says("X"), y=says("Y"), z=[status("failed", "boom")]
     )
-    assert (await team.stream("q")).answer["parts"][-1] == {"text": "No answer from z: boom"}
+    assert (await team.stream("q")).answer["parts"][-1] == {"text": "\n\nNo answer from z: boom"}
     assert model.requests[1]["messages"][-1]["content"] == "z failed: boom"
 
 

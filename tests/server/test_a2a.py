@@ -173,3 +173,18 @@ async def test_no_request_gets_a_500(world):
     for path, body in requests:
         response = await team.http("POST", path, json=body)
         assert response.status < 500 and b"-32603" not in await response.read(), (path, body)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/tasks?pageToken=%ff",
+        "/tasks?status=5",
+        "/tasks?statusTimestampAfter=0001-01-01T00:00:00%2B14:00",
+        "/tasks?statusTimestampAfter=9999-12-31T23:59:59-14:00",
+        "/tasks/%00",
+        "/static/%00",
+    ],
+)
+async def test_no_odd_address_gets_a_500(world, path):
+    assert (await (await world.team(x=says("a"))).http("GET", path)).status in (200, 400, 404)

@@ -223,3 +223,10 @@ async def test_concurrent_runs_are_limited_overall_and_for_each_caller(world):
         assert len(refusals) == 4 - room and refusals[0].status == 429 and cause in str(refusals[0])
     await bob.cancel(next(stream for stream in streams if stream not in refusals).task["id"])
     assert [state_of(await bob.send("@y")) for _ in "12"] == ["completed"] * 2
+
+
+@pytest.mark.parametrize("path", ["/conversations/", "/conversations"])
+async def test_deleting_a_conversation_with_no_id_deletes_nothing(world, path):
+    await (team := await world.team(x=says("a"))).send("q")
+    assert (await team.http("DELETE", path)).status == 404
+    assert (await team.call("ListTasks", {}))["totalSize"] == 1

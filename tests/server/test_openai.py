@@ -93,7 +93,7 @@ async def test_a_header_can_name_the_conversation(chat, world):
     agent = await world.agent([status("input-required", "Which?")], says("ok"))
     client = await chat({"server": {"conversation_header": "X-Chat"}}, x=agent)
     said = [await say(client, text, extra_headers={"X-Chat": "c"}) for text in ("deploy", "prod")]
-    assert said == ["Which?", "ok"] and len(agent.tasks) == 1
+    assert [visible(said[0]), said[1]] == ["Which?", "ok"] and len(agent.tasks) == 1
 
 
 async def test_a_failed_task_is_content_so_that_the_client_does_not_ask_again(chat, world):
@@ -125,3 +125,13 @@ async def test_an_image_reaches_the_agent_and_a_bad_request_is_a_400(chat, world
     assert agent.messages[0]["parts"] == [{"raw": "aGk=", "mediaType": "image/png"}]
     with pytest.raises(openai.BadRequestError, match="messages"):
         await say(client)
+
+
+async def test_regenerating_a_reply_does_not_answer_the_next_question(chat, world):
+    first = await world.agent([status("input-required", "Run tests?")], says("ran"))
+    second = await world.agent([status("input-required", "Drop prod?")], says("dropped"))
+    client = await chat(x=first, y=second)
+    question = await say(client, "go")
+    for _ in "12":
+        assert "Drop prod?" in await say(client, "go", question, "yes")
+    assert second.questions == ["go"]

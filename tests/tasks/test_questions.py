@@ -1,12 +1,14 @@
 """Questions back, cancelling, repeats and conversations."""
 
 import asyncio
+import contextlib
 
 import pytest
 
-from tests.support.agent import DONE, artifact, chunk, data, never, says, status
+from supervisor import Supervisor
+from tests.support.agent import DONE, Agent, artifact, chunk, data, never, says, status
 from tests.support.client import Refused, state_of, text_of
-from tests.support.servers import until
+from tests.support.servers import free_port, serving, until
 
 FORM = data({"user_input": True, "input_fields": [{"field_name": "env", "required": True}]})
 
@@ -185,3 +187,60 @@ async def test_a_conversation_is_routed_afresh_but_follows_up_with_its_last_agen
     assert answers == ["apps", "apps", "bills"]
     assert not any("taskId" in sent for sent in apps.messages)
     assert apps.messages[1]["contextId"] == next(iter(apps.tasks.values()))["contextId"]
+
+
+async def test_an_artifact_from_before_the_question_does_not_hide_what_follows_the_reply(world):
+    team = await world.team(
+        x=await world.agent([artifact("Plan"), *asks("Where?")], [status("completed", "Deployed")])
+    )
+    task = await team.send("q")
+    assert text_of((await team.stream("prod", taskId=task["id"])).answer) == "Plan\n\nDeployed"
+
+
+@pytest.mark.parametrize("named", [True, False])
+async def test_a_reply_that_cannot_be_delivered_leaves_the_question_open(world, named):
+    agent, port = Agent(asks("Where?"), says("done")), free_port()
+
+    def supervisor():
+        team = Supervisor(store=f"{world.folder}/s.db")
+        team.add_agent(f"127.0.0.1:{port}", "x" if named else None, reconnect=0)
+        return team
+
+    async with serving(agent.app, port), supervisor() as team:
+        task_id = (await team.ask("q")).task_id
+    async with supervisor() as team:
+        again = await team.ask("prod", task_id=task_id)
+        assert again.state == "input-required" and "send it again" in again.text
+        async with serving(agent.app, port):
+            assert (await team.ask("prod", task_id=task_id)).text == "done"
+
+
+async def test_a_reply_needs_the_forwarded_credentials_that_its_question_had(world):
+    agent = await world.agent(asks("Where?"), says("done"))
+    team = await world.team(x={"url": agent.url, "forward_headers": ["X-Tenant"]})
+    task = await (tenant := team.using({"X-Tenant": "a"})).send("q")
+    with pytest.raises(Refused, match="needs the x-tenant header"):
+        await team.send("prod", taskId=task["id"])
+    assert state_of(await tenant.send("prod", taskId=task["id"])) == "completed"
+
+
+async def test_a_repeat_joins_its_run_even_at_the_limit_of_runs(world):
+    team = await world.team({"limits": {"concurrent_runs_per_caller": 1}}, x=[never()])
+    first, second = [await team.open("q", messageId="m") for _ in "12"]
+    assert first.task["id"] == second.task["id"]
+
+
+async def test_a_cancel_does_not_wait_for_an_agent_that_cannot_be_interrupted(world):
+    release = asyncio.Event()
+
+    async def stubborn(_):
+        with contextlib.suppress(asyncio.CancelledError):
+            await never().wait()
+        await release.wait()
+        return "late"
+
+    agent = await world.agent([chunk("a"), never()])
+    team = await world.team(x=agent, stubborn=stubborn)
+    await team.cancel((await (await team.open("q")).read_to("x", "a")).task["id"])
+    await until(lambda: agent.cancels)
+    release.set()

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.agent import DONE, chunk, data, says
+from tests.support.agent import DONE, chunk, data, says, status
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import until
 
@@ -100,3 +100,11 @@ async def test_finished_tasks_leave_memory_and_then_the_store(world):
         return (await team.call("ListTasks", {}))["totalSize"] == 0
 
     await until(is_empty)
+
+
+async def test_a_subscriber_who_is_ahead_of_the_store_still_sees_the_end(world):
+    team = await world.team(x=[status("input-required", "Where?")])
+    task = await team.send("q")
+    stream = await team.subscribe(task["id"], "9-9")
+    await team.cancel(task["id"])
+    assert (await stream.read()).state == "canceled"

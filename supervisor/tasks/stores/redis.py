@@ -48,7 +48,9 @@ class RedisStore:
                 socket_connect_timeout=1,
                 retry=Retry(NoBackoff(), 1),
             )
-        except ValueError:
+            pool: Any = self._redis.connection_pool
+            pool.make_connection()  # Only this checks the URL's options.
+        except (ValueError, TypeError):
             raise SettingsError("store: write a Redis address like redis://host:6379/0") from None
         self._script = self._redis.register_script(
             resources.files(__package__).joinpath("redis.lua").read_text()
