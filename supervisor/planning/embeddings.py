@@ -40,16 +40,16 @@ class Embedder:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime  # type: ignore[import-untyped]
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, Truncation
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Questions are short, and the server needs its cores.
         self.embed = lru_cache(maxsize=4096)(self._embed)
         try:
-            self._tokenizer = Tokenizer.from_file(_find(model, ("tokenizer.json",)))
-            self._tokenizer.no_padding()
-            self._tokenizer.enable_truncation(_MAX_TOKENS)
+            tokenizer = Tokenizer.from_file(_find(model, ("tokenizer.json",)))
+            tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
+            self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(
                 _find(model, _WEIGHTS), options, providers=["CPUExecutionProvider"]
             )
