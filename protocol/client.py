@@ -1,5 +1,6 @@
 """An A2A client for 1.0 and 0.3, over JSON-RPC and HTTP+JSON. Everything it returns is 1.0."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -24,6 +25,7 @@ _REST = {
     "SubscribeToTask": ("GET", "/tasks/{}:subscribe"),
 }
 _STREAMING = ("SendStreamingMessage", "SubscribeToTask")
+_LARGE = 2**20
 _BY_STATUS: dict[int, type[errors.A2AError]] = {
     401: errors.Unauthenticated,
     403: errors.Forbidden,
@@ -94,7 +96,10 @@ class Events:
             except (aiohttp.ClientError, OSError) as error:
                 raise link_error(error) from None
             self._ended = not received
-            self._take(self._decoder.feed(received) if received else self._decoder.close())
+            frames = self._decoder.feed(received) if received else self._decoder.close()
+            self._take(frames)
+            if frames and len(frames[0]) > _LARGE:  # Other streams have waited; they go first.
+                await asyncio.sleep(0.005)
         batch, self._ready = self._ready, []
         return batch
 

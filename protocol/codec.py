@@ -80,12 +80,13 @@ def _null(_: str) -> None:
 
 
 def _deeper_than(raw: bytes, depth: int) -> bool:
-    if raw.count(b"[") + raw.count(b"{") <= depth:
-        return False
     # Byte operations only: walking the value would stall the event loop on a large table.
-    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = _QUOTED.sub(b"", structure)
+    if b"\\" in raw:
+        raw = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = raw.translate(_AS_BRACKETS, _NOT_STRUCTURE)
+    if structure.count(b"[") <= depth:
+        return False
+    brackets = _QUOTED.sub(b"", structure.replace(b'""', b""))
     for _ in range(depth):
         if b"[]" not in brackets:
             return False
