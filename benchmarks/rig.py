@@ -20,15 +20,9 @@ AGENT_PORTS = (19_101, 19_102, 19_103)
 AGENT_URLS = [f"http://127.0.0.1:{port}" for port in AGENT_PORTS]
 PORT = 19_100
 URL = f"http://127.0.0.1:{PORT}/"
+_TEAM = [f"--agent=a{n}={url}" for n, url in enumerate(AGENT_URLS)]
 COMMANDS = {
-    "ours": [
-        "-m",
-        "supervisor",
-        "serve",
-        "--port",
-        PORT,
-        *(f"--agent=a{n}={u}" for n, u in enumerate(AGENT_URLS)),
-    ],
+    "ours": ["-m", "supervisor", "serve", "--port", PORT, *_TEAM],
     "sdk": [HERE / "sdk_supervisor.py", PORT, *AGENT_URLS],
     "proxy": [HERE / "proxy.py", PORT, *AGENT_URLS],
 }

@@ -54,9 +54,8 @@ class Supervisor:
         self._engine = Engine(config.validate(Settings, {"store": "memory://", **settings}))
         self._registry = registry or default_registry
         listed = [agents] if isinstance(agents, str) else agents
-        for name, agent in (
-            agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
-        ):
+        named = agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
+        for name, agent in named:
             if isinstance(agent, Mapping | AgentSettings):
                 options = dict(agent)
                 self.add_agent(options.pop("url", ""), name, **options)

@@ -10,7 +10,8 @@ from protocol.models import TERMINAL, State
 from supervisor import answer, telemetry
 from supervisor import progress as p
 from supervisor.calls import Calls, Log
-from supervisor.planning.planner import Conclusion, Planner
+from supervisor.planning.planner import Planner
+from supervisor.planning.steps import Conclusion
 from supervisor.run import Call
 
 

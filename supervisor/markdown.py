@@ -19,9 +19,8 @@ class Block(NamedTuple):
     columns: list[str]
 
     def cells(self) -> Iterator[list[str]]:
-        return (
-            [cell(row[key]) if key in row else "" for key in self.columns] for row in self.value
-        )
+        for row in self.value:
+            yield [cell(row.get(key, "")) for key in self.columns]
 
 
 def blocks(part: Part) -> Iterator[Block]:

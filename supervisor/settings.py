@@ -64,9 +64,7 @@ def read_url(text: str) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return (
-        [item for item in re.split(r"\s*,\s*", value) if item] if isinstance(value, str) else value
-    )
+    return list(filter(None, re.split(r"\s*,\s*", value))) if isinstance(value, str) else value
 
 
 def _header_value(value: SecretStr) -> SecretStr:

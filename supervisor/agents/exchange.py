@@ -88,10 +88,9 @@ async def needs_auth(endpoint: Endpoint, link: Link) -> bool:
 
 
 def _may_pass(error: errors.A2AError) -> bool:
-    """Whether a read is worth trying again. The base class is a server's internal error."""
-    return (
-        isinstance(error, errors.LinkError | errors.RateLimited) or type(error) is errors.A2AError
-    )
+    """Whether a read is worth trying again."""
+    is_internal = type(error) is errors.A2AError
+    return is_internal or isinstance(error, errors.LinkError | errors.RateLimited)
 
 
 async def _open(endpoint: Endpoint, link: Link, message: Message) -> Events:

@@ -9,7 +9,16 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 import anyio.lowlevel
 
 from protocol.cards import Card
-from protocol.models import Artifact, Message, State, Status, is_prose, new_id, text_of
+from protocol.models import (
+    Artifact,
+    ArtifactUpdate,
+    Message,
+    State,
+    Status,
+    is_prose,
+    new_id,
+    text_of,
+)
 from supervisor import logs
 from supervisor.agents.agent import Agent, Link
 from supervisor.agents.rich import Question, RichReply, as_artifacts
@@ -71,14 +80,6 @@ def _feed(link: Link, piece: object) -> None:
     else:
         raise CallError(f"it gave a {type(piece).__name__}, not a str or a RichReply")
     for artifact in artifacts:
-        link.reader.feed(
-            {
-                "artifactUpdate": {
-                    "taskId": "",
-                    "contextId": "",
-                    "artifact": artifact,
-                    "append": True,
-                }
-            }
-        )
+        new: ArtifactUpdate = {"taskId": "", "contextId": "", "artifact": artifact, "append": True}
+        link.reader.feed({"artifactUpdate": new})
     link.on_read()

@@ -221,12 +221,8 @@ class ReplyReader:
 
     def _recall(self, history: list[Message], current: Message | None) -> None:
         """Take a snapshot's history as the speech, if it holds at least what we have heard."""
-        roles = [message["role"] for message in history]
-        turn = (
-            history[len(roles) - roles[::-1].index("ROLE_USER") :]
-            if "ROLE_USER" in roles
-            else history
-        )
+        asked = [n for n, message in enumerate(history, 1) if message["role"] == "ROLE_USER"]
+        turn = history[max(asked, default=0) :]
         heard, last, self._speech = self._speech, self._last_spoken, Speech()
         for message in [*turn, current] if current and current not in turn else turn:
             self._speak(message)

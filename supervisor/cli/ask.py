@@ -103,13 +103,8 @@ def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
     if as_json:
         print(printable_json(markdown.pretty(answer.task)))
     elif answer.state in ("failed", "rejected", "canceled"):
-        print(
-            printable(
-                f"The task {'failed' if answer.state == 'failed' else 'was ' + answer.state}."
-            ),
-            file=sys.stderr,
-        )
-        print(printable(answer.text), file=sys.stderr)
+        outcome = "failed" if answer.state == "failed" else f"was {answer.state}"
+        print(f"The task {outcome}.\n{printable(answer.text)}", file=sys.stderr)
     elif console:
         console.print(view.draw(answer))
     else:

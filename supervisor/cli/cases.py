@@ -5,9 +5,11 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from protocol.dialects import obj
 from supervisor import config
 from supervisor.agents.team import Team
 from supervisor.errors import SettingsError
@@ -24,11 +26,7 @@ class Case(NamedTuple):
 def read_cases(path: Path, team: Team) -> list[Case]:
     cases = []
     for place, row in _rows(path):
-        fields = (
-            {_KEYS.get(fold(key)): value for key, value in row.items()}
-            if isinstance(row, dict)
-            else {}
-        )
+        fields = {_KEYS.get(fold(key)): value for key, value in obj(row).items()}
         text, names = fields.get("text"), fields.get("agents") or []
         names = re.split(r"[,;|]", names) if isinstance(names, str) else names
         if not isinstance(text, str) or "agents" not in fields or not isinstance(names, list):
@@ -69,24 +67,18 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
 def _table(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     """The rows under the header, which may have a title above it."""
     for delimiter in ",;\t|":
-        reader, header = (
-            csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True),
-            None,
-        )
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        if not (header := next(filter(_is_header, reader), None)):
+            continue
         for row in reader:
-            if header is None:
-                header = (
-                    row if {"text", "agents"} <= {_KEYS.get(fold(cell)) for cell in row} else None
-                )
-            elif any(map(str.strip, row[len(header) :])):
-                raise SettingsError(
-                    f"{path}: line {reader.line_num}: too many cells; quote the text"
-                )
-            elif any(map(str.strip, row)):
-                yield (
-                    f"line {reader.line_num}",
-                    dict(zip(header, row + [""] * len(header), strict=False)),
-                )
-        if header:
-            return
+            place = f"line {reader.line_num}"
+            if any(map(str.strip, row[len(header) :])):
+                raise SettingsError(f"{path}: {place}: too many cells; quote the text")
+            if any(map(str.strip, row)):
+                yield place, dict(zip_longest(header, row[: len(header)], fillvalue=""))
+        return
     raise SettingsError(f"{path}: needs a header with the columns text and agents")
+
+
+def _is_header(row: list[str]) -> bool:
+    return {"text", "agents"} <= {_KEYS.get(fold(cell)) for cell in row}

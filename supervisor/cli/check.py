@@ -28,10 +28,8 @@ def run(flags: TeamFlags) -> int:
     store = flags.settings().store
     engine = flags.supervisor(store="memory://")._engine  # It must not take over a server's runs.
     logs.configure("text", "error")
-    rows = asyncio.run(_check(engine, store))
-    print(
-        columns([["part", "status", "details"], ["settings", "ok", str(flags.config or "")], *rows])
-    )
+    rows = [["settings", "ok", str(flags.config or "")], *asyncio.run(_check(engine, store))]
+    print(columns([["part", "status", "details"], *rows]))
     return int(any(row[1] == "FAILED" for row in rows))
 
 
@@ -75,10 +73,8 @@ async def _model(engine: Engine) -> Row:
 
 
 async def _store(url: str) -> Row:
-    store, kind = (
-        store_at(url, 1),
-        url if url.startswith(("sqlite", "memory")) else url.partition(":")[0],
-    )
+    store = store_at(url, 1)
+    kind = url if url.startswith(("sqlite", "memory")) else url.partition(":")[0]  # No password.
     try:
         await store.open()
         try:
@@ -86,16 +82,10 @@ async def _store(url: str) -> Row:
         finally:
             await store.close()
     except SettingsError as error:
-        in_use = "another server" in str(error)
-        return [
-            "store",
-            "ok" if in_use else "FAILED",
-            f"{kind}, in use by a server" if in_use else str(error),
-        ]
+        if "another server" in str(error):
+            return ["store", "ok", f"{kind}, in use by a server"]
+        return ["store", "FAILED", str(error)]
     except Unavailable as error:
-        return [
-            "store",
-            "FAILED",
-            f"{str(error).partition(';')[0]}; start or mend it, or correct store",
-        ]
+        cause = str(error).partition(";")[0]
+        return ["store", "FAILED", f"{cause}; start or mend it, or correct store"]
     return ["store", "ok", kind]

@@ -14,8 +14,6 @@ from supervisor.settings import ModelSettings, Settings
 if TYPE_CHECKING:
     from supervisor.planning.model import Model
 
-__all__ = ["Conclusion", "Planner"]
-
 
 class Planner:
     def __init__(self, team: Team, settings: Settings) -> None:

@@ -58,9 +58,7 @@ def _question(asked: Input) -> Message:
     if last is None:
         raise InvalidParams("messages: there is no message from the user")
     content = last.get("content")
-    parts = (
-        [{"text": content}] if isinstance(content, str) else [_part(c) for c in objects(content)]
-    )
+    parts = [{"text": content}] if isinstance(content, str) else list(map(_part, objects(content)))
     agents = obj(asked.forwarded_props).get("agents")
     return _message(asked, string(last, "id"), parts, metadata={"agents": agents} if agents else {})
 
@@ -140,15 +138,12 @@ class _Translator:
         reason = text_of(run.status["message"]["parts"]) if "message" in run.status else ""
         reason = reason or f"The server stopped. The task {run.id} goes on elsewhere."
         yield from self._hush("")
-        interrupt = _interrupt(run, self._agents.get(run.waiting.call, {})) if run.waiting else None
+        asking = run.waiting.call if run.waiting else ""
+        interrupt = _interrupt(run, self._agents.get(asking, {})) if asking else None
         for call in list(self._agents):
-            own = (
-                [interrupt["id"]] if interrupt and run.waiting and call == run.waiting.call else []
-            )
-            paused = {
-                "type": "SUBAGENT_FINISHED",
-                "outcome": {"type": "suspended", "interruptIds": own},
-            }
+            own = [_interrupt_id(run)] if call == asking else []
+            outcome = {"type": "suspended", "interruptIds": own}
+            paused = {"type": "SUBAGENT_FINISHED", "outcome": outcome}
             yield from self._close(call, paused if interrupt else _failed(reason))
         if interrupt:
             yield {**finished, "outcome": {"type": "interrupt", "interrupts": [interrupt]}}

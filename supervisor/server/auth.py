@@ -47,14 +47,10 @@ class Authenticator:
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("send a token in the header Authorization: Bearer <token>")
         if name := self._names.get(_digest(token)):
-            user = (
-                headers.get(settings.user_header.lower())
-                if name in settings.trusted_proxies
-                else ""
-            )
-            return Caller(
-                f"{name}/{quote(user, safe='@', encoding='latin-1')}" if user else name, name
-            )
+            user = headers.get(settings.user_header.lower())
+            if user and name in settings.trusted_proxies:
+                return Caller(f"{name}/{quote(user, safe='@', encoding='latin-1')}", name)
+            return Caller(name, name)
         if not settings.jwks_url or token.count(".") != 2:
             raise Unauthenticated("the token is not valid")
         subject = await self._verify(token)

@@ -94,9 +94,8 @@ def _skills(agents: Iterable[Agent]) -> list[Json]:
             if (content := replace(skill, id="", tags=())) in seen:
                 continue
             seen.add(content)
-            skill_id = (
-                skill.id if skill.id and skill.id not in skills else f"{agent.name}-{len(skills)}"
-            )
+            is_free = skill.id and skill.id not in skills
+            skill_id = skill.id if is_free else f"{agent.name}-{len(skills)}"
             skills[skill_id] = {
                 "id": skill_id,
                 "name": skill.name or agent.name,

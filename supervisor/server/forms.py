@@ -51,11 +51,8 @@ def _property(field: Json) -> Json:
     kind, choices = string(field, "field_type"), field.get("field_values")
     schema = _TYPES.get(kind, {"type": "string"})
     if choices and isinstance(choices, list):
-        schema = (
-            {"type": "array", "items": {"enum": choices}}
-            if kind == "multiselect"
-            else {**schema, "enum": choices}
-        )
+        several = {"type": "array", "items": {"enum": choices}}
+        schema = several if kind == "multiselect" else {**schema, "enum": choices}
     return {**schema, "description": string(field, "field_description")}
 
 

@@ -64,10 +64,8 @@ class Gate:
                 self._rate.take(caller.id)
                 scope["supervisor"] = tasks, Asker(caller, headers)
         except Refusal as error:
-            body = (
-                {"jsonrpc": "2.0", "id": None, "error": error.as_jsonrpc()} if path == "/" else None
-            )
-            return await error_response(error, body)(scope, receive, send)
+            rpc = {"jsonrpc": "2.0", "id": None, "error": error.as_jsonrpc()}
+            return await error_response(error, rpc if path == "/" else None)(scope, receive, send)
         return await self._app(scope, receive, send)
 
     def _check_host(self, scope: Scope, headers: Mapping[str, str]) -> None:

@@ -76,10 +76,8 @@ async def serve_completion(engine: Engine, limits: HttpLimits, request: Request)
         said = [delta async for delta in deltas]
     except A2AError as error:
         response = error_response(error, _error(error))
-        if isinstance(error, _Interrupted):
-            response.headers["X-Should-Retry"] = (
-                "false"  # Or the client would ask the agents again.
-            )
+        if isinstance(error, _Interrupted):  # A retry would ask the agents again.
+            response.headers["X-Should-Retry"] = "false"
         return response
     message = {
         key: "".join(d.get(key, "") for d in said) for key in ("content", "reasoning_content")
@@ -125,11 +123,9 @@ async def _marked(tasks: Tasks, asker: Asker, messages: list[Json]) -> tuple[His
 
 def _text(message: Json) -> str:
     content = message.get("content")
-    return (
-        content
-        if isinstance(content, str)
-        else "\n".join(string(c, "text") for c in objects(content))
-    )
+    if isinstance(content, str):
+        return content
+    return "\n".join(string(piece, "text") for piece in objects(content))
 
 
 def _parts(message: Json) -> list[Json]:

@@ -173,9 +173,8 @@ class Tasks:
                 if _repeated(history, heard):
                     return _rejoin(history, heard)
                 if run.state not in WAITING:
-                    advice = (
-                        "wait for it" if run.state in ACTIVE else "leave out taskId for a new one"
-                    )
+                    is_over = run.state in TERMINAL
+                    advice = "leave out taskId for a new one" if is_over else "wait for it"
                     raise errors.UnsupportedOperation(f"the task is {run.state.label}; {advice}")
                 self._require_credentials(asker, run)
                 await self._hook(history, hook)
@@ -273,11 +272,8 @@ def _rejoin(history: History, heard: p.Heard) -> History:
     """A task as it stood at its last message, from where a repeat of that message sees it all."""
     said = [(n, e) for n, (_, e) in enumerate(history.entries) if isinstance(e, p.Heard)]
     for _, event in said:
-        if (
-            heard.key
-            and event.key == heard.key
-            and event.message["parts"] != heard.message["parts"]
-        ):
+        same_key = heard.key and event.key == heard.key
+        if same_key and event.message["parts"] != heard.message["parts"]:
             raise errors.InvalidParams("this Idempotency-Key was used for another message")
     return History.of(history.entries[: said[-1][0] + 1])
 

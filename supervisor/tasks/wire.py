@@ -3,7 +3,7 @@
 import re
 
 from protocol.errors import InvalidParams
-from protocol.models import Json, State, Status, StreamResponse, Task
+from protocol.models import Json, State, Status, StatusUpdate, StreamResponse, Task
 from supervisor import progress as p
 from supervisor.run import Run, status_of
 from supervisor.tasks.records import Entry
@@ -101,13 +101,7 @@ def trimmed(task: Task, history_length: int | None) -> Task:
 
 
 def _update(run: Run, status: Status, about: Json) -> StreamResponse:
-    if not about:
-        return {"statusUpdate": {"taskId": run.id, "contextId": run.context_id, "status": status}}
-    return {
-        "statusUpdate": {
-            "taskId": run.id,
-            "contextId": run.context_id,
-            "status": status,
-            "metadata": about,
-        }
-    }
+    update: StatusUpdate = {"taskId": run.id, "contextId": run.context_id, "status": status}
+    if about:
+        update["metadata"] = about
+    return {"statusUpdate": update}

@@ -55,9 +55,8 @@ MIGRATIONS = [
 
 
 def connect(path: Path | None, read_only: bool) -> sqlite3.Connection:
-    address = (
-        f"{path.absolute().as_uri()}?mode={'rw' if read_only else 'rwc'}" if path else ":memory:"
-    )
+    mode = "rw" if read_only else "rwc"
+    address = f"{path.absolute().as_uri()}?mode={mode}" if path else ":memory:"
     db = sqlite3.connect(address, timeout=1, isolation_level=None, uri=True)
     try:
         [(found,)] = db.execute("PRAGMA user_version")
@@ -72,9 +71,7 @@ def connect(path: Path | None, read_only: bool) -> sqlite3.Connection:
                 "PRAGMA journal_size_limit = 16777216"
             )
             for version, script in enumerate(MIGRATIONS[found:], found + 1):
-                stamp = (
-                    f"PRAGMA user_version = {version}; PRAGMA application_id = {_APPLICATION_ID}"
-                )
+                stamp = f"PRAGMA user_version={version}; PRAGMA application_id={_APPLICATION_ID}"
                 db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
     except BaseException:
         db.close()
