@@ -32,6 +32,8 @@ def read_cases(path: Path, team: Team) -> list[Case]:
         if not isinstance(text, str) or "agents" not in fields or not isinstance(names, list):
             example = '{"text": "a question", "agents": ["name"]}'
             raise SettingsError(f"{path}: {place}: needs text and agents, like {example}")
+        if not text.strip():
+            raise SettingsError(f"{path}: {place}: text: the question is empty")
         agents = set()
         for name in filter(str.strip, map(str, names)):
             if not (agent := team.get(name)):
@@ -45,7 +47,7 @@ def read_cases(path: Path, team: Team) -> list[Case]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    text = config.read_text(path)
+    text = re.sub(r"(?m)^```\w*$", "", config.read_text(path))  # As pasted from a chat.
     if path.suffix.lower() in (".csv", ".tsv"):
         yield from _table(path, text)
         return

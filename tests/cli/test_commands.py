@@ -166,6 +166,7 @@ async def test_route_scores_cases_and_shows_what_is_confused(team_file):
         ),
         ("a.json", '[{"text": "a, b", "agents": "apps, bills"},\n {"text": "c", "agents": null}]'),
         ("a.csv", 'Our cases\n\nText;Agents\na, b;"apps;bills"\n;\nc;\n'),
+        ("a.csv", '```csv\ntext,agents\n"a, b",apps|bills\nc,\n```\n'),
     ],
 )
 def test_cases_are_read_as_people_save_them(team_file, name, text):
@@ -177,6 +178,12 @@ def test_cases_are_read_as_people_save_them(team_file, name, text):
         ValueError, match=r"(line|item) \d: agents: unknown agent.*did you mean 'bills'"
     ):
         read_cases(path, team)
+
+
+def test_a_case_without_a_question_is_refused_by_its_line(team_file):
+    (path := team_file.with_name("a.csv")).write_text("text,agents\nhello,apps\n ,apps\n")
+    with pytest.raises(ValueError, match="line 3: text: the question is empty"):
+        read_cases(path, TeamFlags(team_file, [], {}).supervisor()._engine.team)
 
 
 async def test_check_says_what_works_and_what_to_do_about_the_rest(world):
