@@ -55,6 +55,14 @@ async def test_a_repeated_append_is_stored_once(store):
     assert len(await store.read("t")) == 2
 
 
+async def test_large_batches_are_stored_whole_and_once(store):
+    await create(store)
+    large = [Batch((1, n), b'["%b"]' % (b"%d" % n * 2**20)) for n in (2, 3)]
+    for batch in (large[0], large[0], large[1], large[1]):
+        await store.append("t", batch, None, None)
+    assert await store.read("t", (1, 1)) == large
+
+
 async def test_a_waiting_read_sees_the_next_batch(store):
     await create(store)
     waiting = asyncio.create_task(store.read("t", (1, 1), wait=True))

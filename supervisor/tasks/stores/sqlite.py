@@ -22,6 +22,7 @@ from supervisor.tasks.stores.worker import Worker
 Db = sqlite3.Connection
 _COLUMNS = "id, caller, context_id, state, updated, summary"
 _NUMBER = "(SELECT n FROM tasks WHERE id = ?)"
+_LARGE = 2**18
 _FINISHED = ", ".join(f"'{state}'" for state in TERMINAL)
 
 
@@ -68,9 +69,7 @@ class SqliteStore:
                 " VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
                 (*record, self._in(self._lease), fingerprint or None, key or None),
             ).lastrowid
-            db.execute(
-                "INSERT INTO journal VALUES (?, ?, ?, ?)", (number, *batch.last, batch.events)
-            )
+            _add(db, number, batch)
             return record.id
 
         return await self._worker.run(work, writes=True)
@@ -87,8 +86,7 @@ class SqliteStore:
             if not found:
                 return None
             number, has_hooks = found
-            row = number, *batch.last, batch.events
-            db.execute("INSERT OR IGNORE INTO journal VALUES (?, ?, ?, ?)", row)
+            _add(db, number, batch)
             if record:
                 due = self._in(self._lease if has_hooks else hold)
                 db.execute(
@@ -223,6 +221,16 @@ class SqliteStore:
     @staticmethod
     def _in(seconds: float | None) -> float | None:
         return None if seconds is None else time.time() + seconds
+
+
+def _add(db: Db, task: int | None, batch: Batch) -> None:
+    """A large batch is written in place: as a parameter, SQLite would copy it twice."""
+    insert, size = "INSERT OR IGNORE INTO journal VALUES (?, ?, ?, {})", len(batch.events)
+    if size < _LARGE:
+        db.execute(insert.format("?"), (task, *batch.last, batch.events))
+    elif (new := db.execute(insert.format("zeroblob(?)"), (task, *batch.last, size))).rowcount:
+        with db.blobopen("journal", "events", new.lastrowid or 0) as blob:
+            blob.write(batch.events)
 
 
 def _records(rows: list[Any]) -> list[Record]:
