@@ -1,0 +1,100 @@
+"""Each install does the main job. It is slow, so only `scripts/smoke` collects it."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from starlette.responses import Response
+
+from tests.support import servers
+from tests.support.agent import data, says
+from tests.support.model import Model, calls, writes
+from tests.support.servers import cli, until
+
+ROOT = Path(__file__).parents[1]
+QUESTION = "Get the weather forecast, and book a flight"
+EXTRAS = ["llm", "embeddings", "redis", "otel"]
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs into a new environment, whose command all processes of the test then use."""
+
+    def into_new_environment(requirement):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
+        pip("--python", tmp_path / "v/bin/python", "install", "--no-compile", requirement)
+        program = tmp_path / "v/bin/a2a-supervisor"
+        monkeypatch.setattr(servers, "command", lambda *words: [program, *map(str, words)])
+
+    return into_new_environment
+
+
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
+
+
+async def main_job(world, settings, env=None):
+    weather = await world.agent(says("Sunny.", data({"c": 21})), card={"description": "Forecasts"})
+    travel = await world.agent(says("Booked."), card={"description": "Books a flight"})
+    settings = {"router": "words", **settings}
+    team = await world.process(settings, {"env": env}, weather=weather, travel=travel)
+    done = await cli("ask", QUESTION, "--url", team.url, "--json", cwd=world.folder)
+    assert done.returncode == 0, done.stderr
+    text, merged = json.loads(done.stdout)["artifacts"][0]["parts"]
+    assert merged["data"] == {"weather": {"c": 21}}
+    assert team.server.logged("Sending multi-agent synthesis (2 agents)")
+    assert (await team.http("GET", "/static/vendor/marked.js")).status == 200
+    return text["text"]
+
+
+async def test_an_install_from_git_does_the_main_job(world, install):
+    await asyncio.to_thread(install, f"git+{ROOT.as_uri()}")
+    assert await main_job(world, {}) == "## weather\n\nSunny.\n\n## travel\n\nBooked."
+
+
+async def test_the_bare_wheel_does_the_main_job_and_names_each_missing_extra(world, install, wheel):
+    await asyncio.to_thread(install, wheel)
+    assert "Booked." in await main_job(world, {})
+    for extra, env in {
+        "llm": {"A2A_SUPERVISOR_MODEL": "openai-chat:x"},
+        "embeddings": {"A2A_SUPERVISOR_ROUTER": "embeddings"},
+        "redis": {"A2A_SUPERVISOR_STORE": f"redis://127.0.0.1:{servers.free_port()}"},
+        "otel": {"OTEL_TRACES_EXPORTER": "console"},
+    }.items():
+        done = await cli("serve", "--config", "team-0.toml", cwd=world.folder, env=env)
+        [line] = done.stderr.splitlines()
+        assert done.returncode == 2 and f"needs the extra [{extra}]" in line
+
+
+@pytest.mark.parametrize("extra", [*EXTRAS, "all"])
+async def test_the_wheel_does_the_main_job_with_an_extra(world, install, wheel, request, extra):
+    await asyncio.to_thread(install, f"{wheel}[{extra}]")
+    used, settings, env, exports = EXTRAS if extra == "all" else [extra], {}, {}, []
+
+    async def collector(scope, receive, send):
+        exports.append(scope["path"])
+        await Response()(scope, receive, send)
+
+    if "llm" in used:
+        settings |= await Model(calls(weather="?", travel="?"), writes("Go.")).start(world)
+    if "embeddings" in used:
+        settings["router"] = "embeddings"
+    if "redis" in used:
+        settings["store"] = request.getfixturevalue("redis").url
+    if "otel" in used:
+        env["OTEL_EXPORTER_OTLP_ENDPOINT"] = await world.serve(collector)
+        env["OTEL_BSP_SCHEDULE_DELAY"] = "50"
+    assert (await main_job(world, settings, env)).endswith("Go." if "llm" in used else "Booked.")
+    await until(lambda: bool(exports) == ("otel" in used))
