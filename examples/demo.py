@@ -70,6 +70,7 @@ def main(stack: contextlib.ExitStack) -> None:
         while True:
             print(lines.read(), end="", flush=True)
             time.sleep(0.2)
+    print("Stopping. Run from a terminal, the demo keeps serving.")
 
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

@@ -10,7 +10,7 @@
 The count is asked first, so one agent's table can never hide another's answer.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from protocol.models import Artifact, Json, Part, is_plain_data, is_prose, new_id
 from supervisor.progress import Reply
@@ -39,13 +39,18 @@ def compose(replies: Replies, failures: Mapping[str, str], words: str = "") -> A
     else:
         parts = [{"text": words or "".join(_text(said) for said in replies.values())}]
     if failures:  # The blank line is for the many clients that join text parts as they are.
-        parts.append({"text": f"\n\n{describe_failures(failures)}"})
+        parts.append({"text": f"\n\n{describe_failures(failures, replies)}"})
     metadata = _metadata(mode, replies, failures)
     return {"artifactId": new_id(), "name": "final_result", "parts": parts, "metadata": metadata}
 
 
-def describe_failures(failures: Mapping[str, str]) -> str:
-    return "\n".join(f"No answer from {agent}: {why}" for agent, why in failures.items())
+def describe_failures(failures: Mapping[str, str], answered: Container[str] = ()) -> str:
+    return "\n".join(
+        f"One call to {agent} failed: {why}"
+        if agent in answered
+        else f"No answer from {agent}: {why}"
+        for agent, why in failures.items()
+    )
 
 
 def _text(said: Sequence[Reply]) -> str:

@@ -104,7 +104,7 @@ class Supervisor:
 
     async def ask(
         self,
-        question: str,
+        question: str | Sequence[Mapping[str, Any]],
         *,
         agents: Sequence[str] = (),
         context_id: str | None = None,
@@ -113,6 +113,7 @@ class Supervisor:
         """Ask, and wait for the answer or a question back. A failure is a state, not an exception.
 
         Args:
+            question: Text, or a list of A2A parts, such as `[{"data": values}]` for a form.
             agents: Ask exactly these.
             context_id: Go on with an earlier answer's conversation.
             task_id: Reply to that task's question.
@@ -130,14 +131,15 @@ class Supervisor:
 
     async def stream(
         self,
-        question: str,
+        question: str | Sequence[Mapping[str, Any]],
         *,
         agents: Sequence[str] = (),
         context_id: str | None = None,
         task_id: str | None = None,
     ) -> AsyncGenerator[Update | Answer, None]:
         """Like `ask`, but yields each `Update`, then the `Answer`. Leaving early cancels it."""
-        body: Json = {"messageId": new_id(), "role": "ROLE_USER", "parts": [{"text": question}]}
+        parts = [{"text": question}] if isinstance(question, str) else question
+        body: Json = {"messageId": new_id(), "role": "ROLE_USER", "parts": parts}
         body |= {"contextId": context_id, "taskId": task_id}
         if agents:
             body["metadata"] = {"agents": agents if isinstance(agents, str) else list(agents)}

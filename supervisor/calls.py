@@ -98,7 +98,7 @@ class Calls:
                     call.id, replying.state, replying.asked, shown, replying.artifacts
                 )
         except Exception:
-            logs.exception("Call crashed", task_id=self._run.id, agent=call.agent)
+            logs.exception("Call crashed", **self._run.ids, agent=call.agent)
             outcome = Failure("an error in the supervisor; see its log")
         self._links.pop(call.id, None)
         if not isinstance(outcome, Failure):
@@ -169,7 +169,8 @@ class Calls:
 
     def _link(self, call: Call) -> Link:
         reader = ReplyReader(call.task_id, call.last_pause.artifacts if call.last_pause else ())
-        return Link(reader, self._run.accepted.caller, self._headers, telemetry.trace_headers())
+        caller, trace = self._run.accepted.caller, telemetry.trace_headers()
+        return Link(reader, caller, self._headers, trace, self._run.ids)
 
 
 def missing_credentials(run: Run, agent: Agent, headers: Mapping[str, str]) -> str:

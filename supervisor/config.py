@@ -31,7 +31,7 @@ def load(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> S
         SettingsError: naming the file or variable, and the key.
     """
     layers = [(str(path), _read_file(Path(path)))] if path else []
-    layers += [*_read_environment(), ("", dict(overrides))]
+    layers += [*_read_environment(read_text(Path(path)) if path else ""), ("", dict(overrides))]
     merged: Json = {}
     for _, layer in layers:
         merged = _merge(merged, layer)
@@ -47,6 +47,8 @@ def validate(kind: type[S], body: Json, layers: list[tuple[str, Json]] | None = 
         what = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "missing":
             what = "is required; add it"
+        elif fault["type"] in ("model_type", "dict_type"):
+            what = f"must be a table, like [{'.'.join(keys)}]"
         unknown = re.match(r"unknown key '(.*?)'", what)
         source = _source(layers or [], keys + ([unknown[1]] if unknown else []))
         raise SettingsError(": ".join(filter(None, [source, ".".join(keys), what]))) from None
@@ -108,7 +110,7 @@ def _expand(value: Any, path: Path, keys: list[str]) -> Any:
     return text
 
 
-def _read_environment() -> list[tuple[str, Json]]:
+def _read_environment(file: str) -> list[tuple[str, Json]]:
     layers = []
     for variable, text in sorted(os.environ.items()):
         name = variable.removeprefix(PREFIX).lower()
@@ -118,6 +120,8 @@ def _read_environment() -> list[tuple[str, Json]]:
         name = re.sub(f"^({'|'.join(_SECTIONS)})_+", r"\1__", _SHORT.get(name, name))
         keys = name.split("__")
         if len(keys) == 1 and name not in Settings.model_fields:
+            if f"${{{variable}}}" not in file and (meant := _misspelt(name)):
+                raise SettingsError(f"{variable}: unknown; did you mean {PREFIX}{meant.upper()}?")
             continue  # The command line's own, or one that the file reads.
         value: Any = text
         if text.startswith(("[", "{")):
@@ -126,6 +130,15 @@ def _read_environment() -> list[tuple[str, Json]]:
             value = {key: value}
         layers.append((variable, value))
     return layers
+
+
+def _misspelt(name: str) -> str:
+    """The variable that a name is close to, if any. Other programs may share our prefix."""
+    if close := difflib.get_close_matches(name, [*Settings.model_fields, *_SHORT], 1, 0.85):
+        return close[0]
+    first, _, rest = name.partition("_")
+    close = difflib.get_close_matches(first, [*_SECTIONS, "agents"], 1, 0.85)
+    return "agents__name__key" if close == ["agents"] else f"{close[0]}_{rest}" if close else ""
 
 
 def _literal(text: str) -> Any:

@@ -25,10 +25,9 @@ class Block(NamedTuple):
 
 def blocks(part: Part) -> Iterator[Block]:
     """A DataPart taken apart: merged data by agent, and rows apart from the fields around them."""
-    metadata = part.get("metadata", {})
-    counts = obj(metadata.get("counts"))
+    counts = obj(part.get("metadata", {}).get("counts"))
     if not counts or counts.keys() != obj(part["data"]).keys():
-        yield from _blocks(str(metadata.get("artifact_name", "")), part["data"])
+        yield from _blocks(_artifact_name(part), part["data"])
         return
     for agent, value in part["data"].items():
         for own in value if counts[agent] != 1 and isinstance(value, list) else [value]:
@@ -48,7 +47,7 @@ def language(part: Part) -> str:
 
 
 def file_name(part: Part) -> str:
-    return part.get("filename") or str(part.get("metadata", {}).get("artifact_name") or "file")
+    return part.get("filename") or _artifact_name(part) or "file"
 
 
 def sources(metadata: Json) -> list[str]:
@@ -79,6 +78,11 @@ def escape(text: str) -> str:
     """Text that stays text, on one line, in Markdown."""
     text = re.sub(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
     return re.sub(r"[\r\n]+", " ", text.replace("&", "&amp;").replace("<", "&lt;"))
+
+
+def _artifact_name(part: Part) -> str:
+    name = str(part.get("metadata", {}).get("artifact_name") or "")
+    return "" if name == "final_result" else name  # Every supervisor's answer is called that.
 
 
 def _blocks(title: str, value: Any) -> Iterator[Block]:

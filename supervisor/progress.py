@@ -102,6 +102,8 @@ class Planned(Change):
     """The model's turn as its library wrote it: some providers want their signatures back."""
     usage: dict[str, int] = {}
     fallback: str = ""
+    unavailable: list[str] = []
+    """Agents that the router knew nothing of, as their cards have never come."""
 
 
 class Started(Change):

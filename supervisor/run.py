@@ -74,6 +74,11 @@ class Run:
         return run
 
     @property
+    def ids(self) -> dict[str, str]:
+        """The fields of each log line about it."""
+        return {"task_id": self.id, "context_id": self.context_id}
+
+    @property
     def state(self) -> State:
         return self.status["state"]
 
@@ -116,7 +121,7 @@ class Run:
 
     def turn(self) -> Turn:
         answer = text_of(self.answer.artifact["parts"]) if self.answer else ""
-        agents = list(self.replies) or list(self.failures)
+        agents = list(self.replies or dict.fromkeys(call.agent for call in self.calls.values()))
         return Turn(self.question[:_TURN_SIZE], answer[:_TURN_SIZE], agents, self.contexts)
 
     def apply(self, event: p.Change) -> None:

@@ -58,7 +58,7 @@ def read_url(text: str) -> str:
         (split.hostname or "").encode("idna")
     except ValueError:
         valid = False
-    if not valid or re.search(r"\s", url):
+    if not valid or re.search(r"\s", url) or text.strip().isdecimal():
         raise ValueError("not an http or https address; write it like http://127.0.0.1:9001")
     return split.geturl()
 
@@ -89,6 +89,9 @@ Size = Annotated[int, BeforeValidator(_size), Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
 Url = Annotated[str, AfterValidator(read_url)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
+Origin = Annotated[
+    str, AfterValidator(lambda url: url if url == "*" or "://" in url else read_url(url))
+]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -151,6 +154,12 @@ class AgentSettings(AgentOptions):
     client_key: str = ""
 
 
+def _agents(value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise ValueError("give each agent a table of its own, like [agents.NAME]")
+    return {name: {"url": own} if isinstance(own, str) else own for name, own in value.items()}
+
+
 class ModelSettings(Section):
     name: str
     base_url: BaseUrl | None = None
@@ -207,7 +216,7 @@ class ServerSettings(Section):
     port: int = Field(default=8000, ge=0, le=65535)
     public_url: BaseUrl | None = None
     allowed_hosts: Names = []
-    cors_origins: Names = []
+    cors_origins: Annotated[list[Origin], BeforeValidator(_listed)] = []
     allow_unauthenticated: bool = False
     grace: Seconds = 10
     lease: Duration = 8
@@ -233,7 +242,7 @@ class Settings(Section):
     embedding_model: str | None = None
     card_refresh: Duration = 60
     resume_by_context: bool = False
-    agents: dict[str, AgentSettings] = {}
+    agents: Annotated[dict[str, AgentSettings], BeforeValidator(_agents)] = {}
     model: ModelSettings | None = None
     auth: AuthSettings = Field(default_factory=AuthSettings)
     limits: Limits = Field(default_factory=Limits)

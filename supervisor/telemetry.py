@@ -45,7 +45,7 @@ class Telemetry:
 
     def report(self, run: Run, event: p.Change) -> None:
         """Report a change once it is stored, so that it is reported once."""
-        ids: dict[str, Any] = {"task_id": run.id, "context_id": run.context_id}
+        ids: dict[str, Any] = run.ids
         match event:
             case p.Planned():
                 if event.fallback:

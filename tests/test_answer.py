@@ -103,3 +103,8 @@ async def test_in_any_interleaving_with_any_failures_each_answer_appears_exactly
     assert answer.state == ("completed" if answered else "failed")
     assert answer.metadata.get("agents_consulted", []) == answered
     assert (answer.metadata.get("mode") == "synthesis") == (len(answered) > 1)
+
+
+def test_an_agent_that_answered_another_call_is_not_said_to_have_given_no_answer():
+    note = compose({"x": [Reply("a")]}, {"x": "boom", "y": "down"})["parts"][-1]["text"]
+    assert note == "\n\nOne call to x failed: boom\nNo answer from y: down"

@@ -146,3 +146,20 @@ async def test_an_agent_that_is_cancelled_from_within_is_only_a_failed_call():
     async with Supervisor([broken, weather], router="all") as team:
         answer = await team.ask("q")
     assert "Sunny today" in answer.text and list(answer.metadata["agents_failed"]) == ["broken"]
+
+
+def test_a_conversation_goes_on_from_one_event_loop_to_the_next():
+    async def context(question):
+        return f"{question.context_id} {question.attachments}"
+
+    team = Supervisor([context])
+    first = asyncio.run(team.ask("a"))
+    second = asyncio.run(team.ask([{"data": 1}], context_id=first.context_id))
+    assert second.text == first.text.replace("[]", "[{'data': 1}]")
+
+
+def test_a_file_of_the_wrong_type_is_refused_where_it_is_made():
+    with pytest.raises(TypeError, match="must be bytes"):
+        File("a.txt", "hello")
+    with pytest.raises(TypeError, match="must each be a File"):
+        RichReply(files=["a.txt"])

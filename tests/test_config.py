@@ -63,6 +63,9 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
             "agents.a: unknown key 'timout'; did you mean 'timeout'?",
         ),
         ('[agent.a]\nurl = "x"', "unknown key 'agent'; did you mean 'agents'?"),
+        ('[[agents]]\nurl = "x"', "agents: give each agent a table of its own"),
+        ('auth = "on"', "auth: must be a table, like [auth]"),
+        ('agents = { a = "9001" }', "agents.a.url: not an http"),
         ("[agents.a]\ntimeout = 3", "agents.a.url: is required"),
         ('[agents.a]\nurl = "ftp://user:hunter2@x"', "agents.a.url: not an http"),
         (
@@ -97,3 +100,25 @@ def test_a_mistake_in_a_variable_names_the_variable(monkeypatch):
     monkeypatch.setenv("A2A_SUPERVISOR_LIMITS__WIAT", "1")
     with pytest.raises(ValueError, match=r"^A2A_SUPERVISOR_LIMITS__WIAT: limits: .* 'wait'"):
         config.load(None, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("STOR", "STORE"), ("LIMIT_WAIT", "LIMITS_WAIT"), ("AGENTS_A_URL", "AGENTS__NAME__KEY")],
+)
+def test_a_misspelt_variable_is_refused_unless_the_file_reads_it(
+    tmp_path, monkeypatch, name, meant
+):
+    monkeypatch.setenv(variable := f"A2A_SUPERVISOR_{name}", "x")
+    with pytest.raises(
+        ValueError, match=f"{variable}: unknown; did you mean A2A_SUPERVISOR_{meant}"
+    ):
+        config.load(None, {})
+    (path := tmp_path / "team.toml").write_text(f'name = "${{{variable}}}"')
+    assert config.load(path, {}).name == "x"
+
+
+def test_an_agent_may_be_just_its_url_and_an_origin_may_lack_its_scheme():
+    settings = config.load(None, {"agents": {"a": "a:1"}, "server": {"cors_origins": "b:2, *"}})
+    assert settings.agents["a"].url == "http://a:1"
+    assert settings.server.cors_origins == ["http://b:2", "*"]

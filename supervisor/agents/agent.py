@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from protocol.cards import Card
 from protocol.models import Message
@@ -22,6 +23,8 @@ class Link:
     headers: Mapping[str, str]
     """The caller's own, by lower-case name. An agent forwards only those it is set to."""
     trace: Mapping[str, str] = field(default_factory=dict)
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """Our own task's, for the log."""
     on_read: Callable[[], None] = lambda: None
     """To be called after each batch of events is fed to the reader."""
     reading: "asyncio.Task[None] | None" = None
@@ -46,13 +49,20 @@ class Agent(ABC):
         return self.options.description or (self.card.description if self.card else "")
 
     @property
+    def trouble(self) -> str:
+        """Why a call to it would fail now, if we know of a reason."""
+        return self.problem
+
+    @property
     def examples(self) -> list[str]:
         skills = self.card.skills if self.card else ()
         return [*self.options.examples, *(text for skill in skills for text in skill.examples)]
 
     def admits(self, caller: Caller) -> bool:
         allow = self.options.allow
-        return allow is None or caller.operator or bool({caller.id, caller.name} & set(allow))
+        # A proxy's user is percent-encoded in the id. A JWT's id, which has a #, is not.
+        names = {caller.id, caller.name, caller.id if "#" in caller.id else unquote(caller.id)}
+        return allow is None or caller.operator or not names.isdisjoint(allow)
 
     @abstractmethod
     async def ask(self, link: Link, message: Message | None) -> None:

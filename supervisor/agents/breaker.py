@@ -1,6 +1,5 @@
 """Skipping an agent that keeps failing, so that questions do not each wait for it."""
 
-import math
 import time
 
 THRESHOLD = 5
@@ -25,7 +24,7 @@ class Breaker:
         self._until = time.monotonic() + PAUSE
         return True
 
-    def failed(self, began: float = math.inf) -> None:
+    def failed(self, began: float) -> None:
         """Calls that were under way together count once, since one cut link fails them all."""
         if began >= self._last:
             self._failures += 1

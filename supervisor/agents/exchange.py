@@ -40,6 +40,10 @@ async def send(endpoint: Endpoint, link: Link, message: Message, idempotent: boo
             if pause is None or not idempotent:
                 raise errors.LinkError(f"outcome unknown: {error}") from None
             link.reader.restart()
+        except (errors.UnsupportedOperation, errors.InvalidParams):
+            if "taskId" in message and await _has_moved_on(endpoint, link):
+                return  # It went on by itself, as after a sign-in, and so refused the reply.
+            raise
         await anyio.sleep(pause)
 
 
@@ -76,15 +80,25 @@ async def follow(endpoint: Endpoint, link: Link, patience: float) -> None:
 
 async def needs_auth(endpoint: Endpoint, link: Link) -> bool:
     """Whether a task still seems to need authorisation. Raises `A2AError` if we can never tell."""
-    reader = ReplyReader()
     try:
-        with anyio.fail_after(10), await endpoint.get(link, link.reader.task_id) as events:
-            reader.take(await anext(events, []))
+        return await _state(endpoint, link) == State.AUTH_REQUIRED
     except (errors.A2AError, TimeoutError) as error:
         if isinstance(error, errors.A2AError) and not _may_pass(error):
             raise
         return True
-    return reader.state == State.AUTH_REQUIRED
+
+
+async def _has_moved_on(endpoint: Endpoint, link: Link) -> bool:
+    with contextlib.suppress(errors.A2AError, TimeoutError):
+        return await _state(endpoint, link) not in WAITING
+    return False
+
+
+async def _state(endpoint: Endpoint, link: Link) -> State:
+    reader = ReplyReader()
+    with anyio.fail_after(10), await endpoint.get(link, link.reader.task_id) as events:
+        reader.take(await anext(events, []))
+    return reader.state
 
 
 def _may_pass(error: errors.A2AError) -> bool:

@@ -37,6 +37,10 @@ class RemoteAgent(Agent):
         if settings.card:
             self._adopt(discovery.card_from_file(self.name, settings.card))
 
+    @property
+    def trouble(self) -> str:
+        return self.problem or ("its calls keep failing" if self.breaker.tripped else "")
+
     async def refresh(self) -> None:
         """Read the card again, and so learn whether the agent is up."""
         if self.options.card:
@@ -69,11 +73,11 @@ class RemoteAgent(Agent):
                 await exchange.follow(endpoint, link, self.options.reconnect)
         except NotDelivered as error:
             self.problem = self.redact(link, str(error))
-            self.breaker.failed(began)
+            self._note_failure(began)
             raise
         except errors.A2AError as error:
             if isinstance(error, errors.LinkError) or str(error).startswith("HTTP 5"):
-                self.breaker.failed(began)
+                self._note_failure(began)
             raise CallError(str(error)) from None
         self.breaker.reset()
         self.problem = ""
@@ -88,7 +92,7 @@ class RemoteAgent(Agent):
                 await (await self._reach(0)).cancel(link)
         except (errors.A2AError, NotDelivered, TimeoutError) as error:
             reason = self.redact(link, str(error)) or "no response"
-            logs.warning("Agent did not cancel", agent=self.name, error=reason)
+            logs.warning("Agent did not cancel", **link.ids, agent=self.name, error=reason)
 
     async def watch(self, link: Link) -> bool:
         pause = 0.1
@@ -107,14 +111,22 @@ class RemoteAgent(Agent):
                 (await endpoint.get(link, "a2a-supervisor-check")).close()
         except TimeoutError:
             raise CallError("no response within 10 s") from None
-        except (errors.LinkError, errors.Refusal) as error:
-            raise CallError(self.redact(link, str(error))) from None
-        except errors.A2AError:
-            pass  # Such as "task not found": it is there.
+        except errors.A2AError as error:  # One such as "task not found" shows that it is there.
+            is_rpc = endpoint.way.binding == "JSONRPC"
+            faults = ("HTTP 5", "HTTP 404", "HTTP 405") if is_rpc else ("HTTP 5",)
+            kinds = errors.LinkError, errors.Refusal, errors.InvalidAgentResponse
+            if isinstance(error, kinds) or str(error).startswith(faults):
+                raise CallError(self.redact(link, str(error))) from None
         return endpoint
 
     def note_timeout(self) -> None:
-        self.breaker.failed()
+        self._note_failure(time.monotonic())
+
+    def _note_failure(self, began: float) -> None:
+        was_tripped = self.breaker.tripped
+        self.breaker.failed(began)
+        if self.breaker.tripped and not was_tripped:
+            logs.warning("Agent keeps failing; will skip it and probe", agent=self.name)
 
     def redact(self, link: Link, text: str, shortest: int = 6) -> str:
         return self.connection.redact(text, link.headers.values(), shortest)

@@ -35,6 +35,8 @@ class File:
     def __post_init__(self) -> None:
         if (self.content is None) == (self.url is None):
             raise ValueError(f"the file {self.name!r} needs either content or a url")
+        if isinstance(self.content, str):
+            raise TypeError(f"the content of {self.name!r} must be bytes; encode it")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,12 @@ class RichReply:
     """Named extras, each a `Code`, a `File`, a string or a JSON value."""
     source_documents: Sequence[Mapping[str, Any] | str] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(file, File) for file in (*self.files, *self.images)):
+            raise TypeError(
+                "files and images must each be a File(name, content) or File(name, url=)"
+            )
 
 
 def as_artifacts(reply: RichReply) -> Iterator[Artifact]:

@@ -5,18 +5,21 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from rich.console import Console
 
 from protocol.models import WAITING, Part, State
 from supervisor import config, logs, markdown
-from supervisor.cli import view
+from supervisor.cli import prompt, view
 from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.team import TeamFlags
-from supervisor.cli.terminal import printable, printable_json, without_escapes
+from supervisor.cli.terminal import one_line, printable, printable_json, without_escapes
 from supervisor.errors import SettingsError
 from supervisor.results import Answer, Update
 from supervisor.settings import read_url
+
+_CONFIG = "A2A_SUPERVISOR_CONFIG"
 
 
 def run(
@@ -35,28 +38,37 @@ def run(
         raise SettingsError("--token: it holds a line break or control character")
     if url and flags.agents:
         raise SettingsError("--url asks a running supervisor, so --agent cannot go with it")
+    if not flags.agents and flags.config in (None, Path(os.environ.get(_CONFIG, ""))):
+        url = url or os.environ.get("A2A_SUPERVISOR_URL")  # It outranks that variable, not a flag.
     in_process = not url and bool(flags.config or flags.agents)
+    if flags.others["model"]["name"] and not in_process:
+        raise SettingsError("--model needs --agent or --config: a running supervisor has its own")
     # A server may have the configured store, and one question needs none.
     local = flags.supervisor(store="memory://", server={"grace": 0}) if in_process else None
     supervisor = local or RemoteSupervisor(_address(url), token)
     logs.configure("text", "error")
     console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None
+    parts: list[Part] = [{"text": question}]
     with asyncio.Runner() as runner:
         try:
             while True:
-                items = supervisor.stream(question, context_id=context_id, task_id=task_id)
+                items = supervisor.stream(parts, context_id=context_id, task_id=task_id)
                 answer = runner.run(_watch(items, console))
                 state = answer.task["status"]["state"]
                 if not (state in WAITING and console and sys.stdin.isatty()):
                     break
-                console.print(view.draw(answer))
-                if not (question := _prompt(answer)):
-                    return 3
-                task_id = answer.task_id
+                parts, task_id = prompt.reply_to(answer, console), answer.task_id
+        except EOFError:
+            return 3
         finally:
             if local:
                 runner.run(local.aclose())
     _print(answer, console, as_json)
+    _warn(answer)
+    if console and not local:
+        console.print(
+            f"\nTo go on: --context {one_line(answer.context_id)}", style="dim", markup=False
+        )
     if state in WAITING:
         how = "ask again in a terminal" if local else f"reply with --task {answer.task_id}"
         print(f"The task waits for you: {how}.", file=sys.stderr)
@@ -65,7 +77,7 @@ def run(
 
 def _address(url: str | None) -> str:
     try:
-        return read_url(url or os.environ.get("A2A_SUPERVISOR_URL") or "127.0.0.1:8000")
+        return read_url(url or "127.0.0.1:8000")
     except ValueError as error:
         raise SettingsError(f"--url: {error}") from None
 
@@ -83,22 +95,6 @@ async def _watch(items: AsyncIterator[Update | Answer], console: Console | None)
     return answer
 
 
-def _prompt(answer: Answer) -> str:
-    agent = printable(answer.task.get("metadata", {}).get("source_agent", "the agent"))
-    is_form = any("data" in part for part in answer.parts)
-    hint = " (name: value on each line, then an empty line)" if is_form else ""
-    print(f"\nReply to {agent}{hint}")
-    lines: list[str] = []
-    with contextlib.suppress(EOFError):
-        while not lines or is_form:
-            if line := input("> ").strip():
-                lines.append(line)
-                is_form = is_form and ":" in line
-            elif lines:
-                break
-    return "\n".join(lines)
-
-
 def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
     if as_json:
         print(printable_json(markdown.pretty(answer.task)))
@@ -106,9 +102,17 @@ def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
         outcome = "failed" if answer.state == "failed" else f"was {answer.state}"
         print(f"The task {outcome}.\n{printable(answer.text)}", file=sys.stderr)
     elif console:
-        console.print(view.draw(answer))
+        console.print(view.draw(answer.parts, answer.metadata))
     else:
         print(markdown.paragraphs(map(_plain, answer.parts)))
+
+
+def _warn(answer: Answer) -> None:
+    notes = [answer.metadata.get("model_fallback")]
+    unknown = answer.metadata.get("agents_unavailable", [])
+    notes += [f"{name} is down and has no card yet, so it was not considered" for name in unknown]
+    for note in filter(None, notes):
+        print(f"warning: {one_line(note)}", file=sys.stderr)
 
 
 def _plain(part: Part) -> str:

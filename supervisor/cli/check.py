@@ -1,9 +1,11 @@
 """`check`."""
 
 import asyncio
+import os
+from pathlib import Path
 
 from protocol.cards import Card
-from protocol.errors import Unavailable
+from protocol.errors import Refusal, Unavailable
 from supervisor import logs
 from supervisor.agents.remote import RemoteAgent
 from supervisor.cli.team import TeamFlags
@@ -11,34 +13,42 @@ from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
 from supervisor.errors import CallError, SettingsError
 from supervisor.planning.steps import ModelError
+from supervisor.server.auth import Authenticator
+from supervisor.server.gate import exposure
+from supervisor.settings import Settings, suggest
 from supervisor.tasks.stores import store_at
+from supervisor.tasks.stores.sqlite import SqliteStore
 
 Row = list[str]
 
 _ADVICE = {
     "HTTP 401": "set its headers or oauth",
     "HTTP 403": "set its headers or oauth",
+    "HTTP 5": "see its log",
     "certificate": "set its ca",
     "card at": "correct its url, or set card and endpoint",
+    "HTTP 40": "correct its url, or set endpoint",
     "OAuth": "correct its oauth settings",
 }
 
 
 def run(flags: TeamFlags) -> int:
-    store = flags.settings().store
+    settings = flags.settings()
     engine = flags.supervisor(store="memory://")._engine  # It must not take over a server's runs.
     logs.configure("text", "error")
-    rows = [["settings", "ok", str(flags.config or "")], *asyncio.run(_check(engine, store))]
+    rows = [["settings", "ok", str(flags.config or "")], *asyncio.run(_check(engine, settings))]
     print(columns([["part", "status", "details"], *rows]))
     return int(any(row[1] == "FAILED" for row in rows))
 
 
-async def _check(engine: Engine, store: str) -> list[Row]:
+async def _check(engine: Engine, settings: Settings) -> list[Row]:
     await engine.tasks()
     try:
         await engine.team.settled()
         agents = [_agent(agent) for agent in engine.team if isinstance(agent, RemoteAgent)]
-        return list(await asyncio.gather(*agents, _model(engine), _store(store)))
+        return list(
+            await asyncio.gather(*agents, _model(engine), _store(settings.store), _access(settings))
+        )
     finally:
         await engine.aclose(0)
 
@@ -72,9 +82,37 @@ async def _model(engine: Engine) -> Row:
     return ["model", "ok", model.settings.name]
 
 
+async def _access(settings: Settings) -> Row:
+    auth = settings.auth
+    if warning := exposure(settings):
+        return ["access", "FAILED", warning]
+    if auth.jwks_url:
+        try:
+            await Authenticator(auth).probe()
+        except Refusal:
+            return ["access", "FAILED", "no signing keys at auth.jwks_url; correct it"]
+        return ["access", "ok", "JWTs and tokens" if auth.tokens else "JWTs"]
+    callers = list(auth.tokens) or ["anonymous"]
+    for name, agent in settings.agents.items():
+        for caller in (entry.partition("/")[0] for entry in agent.allow or ()):
+            if caller not in callers:
+                hint = suggest(caller, callers)
+                return ["access", "FAILED", f"agents.{name}.allow: no caller {caller!r}; {hint}"]
+    return ["access", "ok", "tokens" if auth.tokens else f"no auth, on {settings.server.host}"]
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
 async def _store(url: str) -> Row:
-    store = store_at(url, 1)
-    kind = url if url.startswith(("sqlite", "memory")) else url.partition(":")[0]  # No password.
+    store = store_at(url, 1, guest=True)
+    kind = url if isinstance(store, SqliteStore) else url.partition(":")[0]  # No password.
+    if isinstance(store, SqliteStore) and store.path and not _has_content(store.path):
+        folder = next(parent for parent in store.path.absolute().parents if parent.exists())
+        if folder.is_dir() and os.access(folder, os.W_OK):
+            return ["store", "ok", f"{kind}, which serve will create"]
+        return ["store", "FAILED", f"cannot create a file in {folder}; correct store"]
     try:
         await store.open()
         try:
@@ -82,8 +120,6 @@ async def _store(url: str) -> Row:
         finally:
             await store.close()
     except SettingsError as error:
-        if "another server" in str(error):
-            return ["store", "ok", f"{kind}, in use by a server"]
         return ["store", "FAILED", str(error)]
     except Unavailable as error:
         cause = str(error).partition(";")[0]

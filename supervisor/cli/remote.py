@@ -10,11 +10,13 @@ from yarl import URL
 
 from protocol import client, errors
 from protocol.cards import Interface
-from protocol.models import ACTIVE, Message, Task, new_id
+from protocol.models import ACTIVE, Message, Part, State, Task, new_id
 from supervisor.agents.connection import new_session, proxy_for
 from supervisor.results import Answer, Update, update_of
 
 _PATIENCE = 60
+_START_UP = 2
+"""Seconds to keep trying a server that we have never reached: it may be just starting."""
 _SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=15)  # The server pings every 3 s.
 _LIMITS = client.Limits(event_size=2**31, json_depth=400)
 
@@ -24,15 +26,17 @@ class RemoteSupervisor:
         self._interface = Interface(url.rstrip("/") + "/")
         self._auth = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._task_id = self._last_id = ""
+        self._authorising = ""
+        """The task that we left at auth-required, which may go on without our reply."""
 
     async def stream(
-        self, question: str, *, context_id: str | None, task_id: str | None
+        self, question: list[Part], *, context_id: str | None, task_id: str | None
     ) -> AsyncGenerator[Update | Answer, None]:
         """As `Supervisor.stream`. Interrupting it cancels the task."""
         message: Message = {
             "messageId": new_id(),
             "role": "ROLE_USER",
-            "parts": [{"text": question}],
+            "parts": question,
         }
         if context_id:
             message["contextId"] = context_id
@@ -51,10 +55,12 @@ class RemoteSupervisor:
             raise
         finally:
             await self._session.close()
+        self._authorising = task["id"] if task["status"]["state"] == State.AUTH_REQUIRED else ""
         yield Answer(task)
 
     async def _progress(self, message: Message) -> AsyncGenerator[Update, None]:
         give_up: float | None = None
+        began = time.monotonic()
         while True:
             fault: errors.A2AError = errors.LinkError("the stream ended before the task did")
             try:
@@ -77,9 +83,17 @@ class RemoteSupervisor:
             except errors.UnsupportedOperation:
                 if self._task_id:  # It ended before we could subscribe.
                     return
-                raise
+                if not self._authorising:
+                    raise
+                self._task_id = self._authorising
+                continue
+            except errors.Unauthenticated as error:
+                raise errors.Unauthenticated(f"{error} (see --token)") from None
             except (errors.LinkError, errors.Unavailable) as error:
                 if give_up is None and isinstance(error, errors.Unreachable):
+                    if time.monotonic() < began + _START_UP:
+                        await anyio.sleep(0.1)
+                        continue
                     advice = "is `a2a-supervisor serve` running?"
                     raise errors.Unreachable(f"{error}; {advice}") from None
                 fault = error

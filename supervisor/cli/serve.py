@@ -12,7 +12,7 @@ from supervisor import logs, telemetry
 from supervisor.cli.team import TeamFlags
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
-from supervisor.server.gate import is_loopback
+from supervisor.server.gate import exposure
 from supervisor.settings import Settings
 
 
@@ -71,11 +71,8 @@ def run(flags: TeamFlags) -> None:
 
 def _listen(settings: Settings) -> socket.socket:
     host, port = settings.server.host.strip("[]"), settings.server.port
-    if not (is_loopback(host) or settings.auth.enabled or settings.server.allow_unauthenticated):
-        raise SettingsError(
-            f"server.host: anyone who can reach {host} could use your agents; "
-            "set [auth], or pass --allow-unauthenticated"
-        )
+    if warning := exposure(settings):
+        raise SettingsError(warning)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=4096)

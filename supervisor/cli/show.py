@@ -14,7 +14,7 @@ from supervisor.tasks.stores.base import Store
 
 
 def run(flags: TeamFlags, task_id: str | None) -> None:
-    print(asyncio.run(_show(store_at(flags.settings().store, 1, read_only=True), task_id)))
+    print(asyncio.run(_show(store_at(flags.settings().store, 1, guest=True), task_id)))
 
 
 async def _show(store: Store, task_id: str | None) -> str:

@@ -14,10 +14,10 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from protocol.models import Part, is_prose
+from protocol.models import Json, Part, is_prose
 from supervisor import markdown
 from supervisor.cli.terminal import one_line, printable, printable_json
-from supervisor.results import Answer, Update
+from supervisor.results import Update
 
 
 @dataclass
@@ -63,9 +63,9 @@ class Progress:
         return grid
 
 
-def draw(answer: Answer) -> RenderableType:
-    pieces = [piece for part in answer.parts for piece in _part(part)]
-    if lines := markdown.sources(answer.metadata):
+def draw(parts: list[Part], metadata: Json) -> RenderableType:
+    pieces = [piece for part in parts for piece in _part(part)]
+    if lines := markdown.sources(metadata):
         pieces.append(Text("\n".join(["Sources:", *(f"- {one_line(s)}" for s in lines)]), "dim"))
     return Group(*(item for piece in pieces for item in (Text(), piece)))
 

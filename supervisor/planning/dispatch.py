@@ -31,6 +31,11 @@ class Dispatcher:
         """The agents that may be chosen for a caller who named none."""
         return [agent for agent in self._team.open_to(caller) if not agent.options.explicit_only]
 
+    def unknown(self, caller: Caller) -> list[str]:
+        """The candidates that have only a name to be chosen by."""
+        agents = self.candidates(caller)
+        return [a.name for a in agents if not (a.card or a.description or a.examples)]
+
     async def choose(self, question: str, caller: Caller, previous: Sequence[str]) -> list[Choice]:
         names = [agent.name for agent in self.candidates(caller)]
         if self._kind == "all" or len(self._team.open_to(caller)) == 1:
@@ -40,8 +45,12 @@ class Dispatcher:
             return []
         router = await self._current()
         if self._embedder:
-            return await to_thread.run_sync(router.choose, question, names, previous)
-        return router.choose(question, names, previous)
+            choices = await to_thread.run_sync(router.choose, question, names, previous)
+        else:
+            choices = router.choose(question, names, previous)
+        if not choices and self.unknown(caller) == names:  # An outage, not a misfit.
+            return [Choice(name, "no agent's card is known") for name in names]
+        return choices
 
     async def _current(self) -> Router:
         cards = [(agent.name, agent.card) for agent in self._team]

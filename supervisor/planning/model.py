@@ -68,7 +68,7 @@ class Model:
                 return planned
             return Conclusion(usage=usage)
         words = _words(response, usage) if wants_words else ""
-        if words.strip(" .\n") == prompts.DONE:
+        if _letters(words) == prompts.DONE:
             if not run.calls:
                 raise ModelError("the model stopped without asking or answering", usage)
             words = ""
@@ -80,7 +80,9 @@ class Model:
         response, usage = await self._request(transcript, {}, _drafter(emit))
         usage = dict(Counter(usage) + Counter(spent))
         assert response
-        return Conclusion(_words(response, usage), usage)
+        if _letters(words := _words(response, usage)) == prompts.DONE:
+            raise ModelError("the model wrote no synthesis", usage)
+        return Conclusion(words, usage)
 
     async def complete(self, prompt: str) -> str:
         """A plain completion, with no agents. Raises `ModelError`."""
@@ -227,6 +229,11 @@ def _words(response: m.ModelResponse, usage: dict[str, int]) -> str:
     return words
 
 
+def _letters(text: str) -> str:
+    """Models dress a word up: `Done.`, `**DONE**`."""
+    return "".join(filter(str.isalnum, text)).upper()
+
+
 def _usage(response: m.ModelResponse) -> dict[str, int]:
     read, wrote = response.usage.input_tokens, response.usage.output_tokens
     return {"input_tokens": read, "output_tokens": wrote, "total_tokens": read + wrote}
@@ -239,7 +246,7 @@ def _drafter(emit: Emit) -> OnText:
         nonlocal held
         if held is None:
             emit(Draft(text))
-        elif not f"{prompts.DONE}.".startswith((held := held + text).strip()):
+        elif not prompts.DONE.startswith(_letters(held := held + text)):
             emit(Draft(held, restart=True))
             held = None
         return True

@@ -36,9 +36,7 @@ class Planner:
             return await self._go_on(self.model, run, emit)
         except ModelError as error:
             fallback = f"{error}; the agents' answers are given as they came"
-            logs.warning(
-                "Model fell back", task_id=run.id, context_id=run.context_id, reason=fallback
-            )
+            logs.warning("Model fell back", **run.ids, reason=fallback)
             return Conclusion(usage=error.usage, fallback=fallback)
 
     async def _first_plan(self, run: Run) -> Planned | Conclusion:
@@ -54,7 +52,10 @@ class Planner:
         previous = next((turn.agents for turn in reversed(run.earlier) if turn.agents), [])
         choices = await self.dispatcher.choose(run.question, caller, previous)
         reason = "; ".join(f"{c.agent}: {c.reason}" for c in choices) or "no agent fits"
-        return Planned([Question(c.agent) for c in choices], reason, usage=usage, fallback=fallback)
+        chosen = [choice.agent for choice in choices]
+        unknown = [name for name in self.dispatcher.unknown(caller) if name not in chosen]
+        questions = [Question(name) for name in chosen]
+        return Planned(questions, reason, usage=usage, fallback=fallback, unavailable=unknown)
 
     async def _go_on(self, model: "Model", run: Run, emit: Emit) -> Planned | Conclusion:
         mode = answer.mode_of(run.replies)
@@ -73,7 +74,7 @@ class Planner:
         lines = ["None of this team's agents fits that question. They can help with:", ""]
         for agent in self._team.open_to(run.accepted.caller):
             about = " ".join(agent.description.split()) or "no description yet"
-            lines.append(f"- @{agent.name}: {about}" + (" (down now)" if agent.problem else ""))
+            lines.append(f"- @{agent.name}: {about}" + (" (down now)" if agent.trouble else ""))
         return "\n".join(lines) if lines[2:] else "This team has no agent that you may ask."
 
 

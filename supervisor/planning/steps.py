@@ -20,13 +20,14 @@ class Conclusion:
     fallback: str = ""
 
     def metadata(self, plans: Sequence[Planned]) -> Json:
-        """The run's token usage and its fallbacks, where there are any."""
+        """The run's token usage, fallbacks and unknown agents, where there are any."""
         steps: list[Planned | Conclusion] = [*plans, self]
         usage: Counter[str] = Counter()
         for step in steps:
             usage.update(step.usage)
         fallback = "; ".join(step.fallback for step in steps if step.fallback)
-        about = {"usage": dict(usage), "model_fallback": fallback}
+        unknown = [name for plan in plans for name in plan.unavailable]
+        about = {"usage": dict(usage), "model_fallback": fallback, "agents_unavailable": unknown}
         return {key: value for key, value in about.items() if value}
 
 

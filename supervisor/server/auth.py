@@ -1,6 +1,7 @@
 """Who is calling: a bearer token's name, or a JWT's issuer and subject."""
 
 import asyncio
+import contextlib
 import hashlib
 import time
 from collections.abc import Mapping
@@ -65,7 +66,11 @@ class Authenticator:
             header = jwt.get_unverified_header(token)
             if header.get("alg") not in _ALGORITHMS:
                 raise Unauthenticated("the token is not signed with a public key")
-            key = await self._key(header.get("kid"))
+            *others, key = await self._keys_for(header.get("kid"))
+            for other in others:  # The token names no key, and the issuer has several.
+                with contextlib.suppress(jwt.PyJWTError):
+                    jwt.PyJWS().decode(token, jwt.PyJWK(other, header["alg"]), _ALGORITHMS)
+                    key = other
             claims = jwt.decode(
                 token,
                 jwt.PyJWK(key, key.get("alg") or header["alg"]),
@@ -79,10 +84,14 @@ class Authenticator:
             raise Unauthenticated(f"the token is not valid ({type(error).__name__})") from None
         return str(claims["sub"])
 
-    async def _key(self, key_id: Any) -> Json:
-        def find() -> Json | None:
+    async def probe(self) -> None:
+        """Raises `Refusal` if the issuer's keys cannot be had."""
+        await self._keys_for(None)
+
+    async def _keys_for(self, key_id: Any) -> list[Json]:
+        def find() -> list[Json]:
             keys = (key for key in self._keys if key.get("use", "sig") == "sig")
-            return next((key for key in keys if key_id in (None, key.get("kid"))), None)
+            return [key for key in keys if key_id in (None, key.get("kid"))]
 
         asked = time.monotonic()
         if not find() or asked - self._fetched > _KEYS_LIFE:
@@ -90,8 +99,8 @@ class Authenticator:
                 if self._fetched < asked:  # Or else a fetch that we waited for has just ended.
                     await asyncio.sleep(max(self._fetched + _KEYS_PAUSE - time.monotonic(), 0))
                     await self._fetch_keys()
-        if key := find():
-            return key
+        if found := find():
+            return found
         if not self._keys:
             raise Unavailable("the issuer's keys cannot be fetched; try again", retry_after=2)
         raise Unauthenticated("the token is signed with an unknown key")

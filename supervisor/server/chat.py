@@ -46,8 +46,8 @@ async def serve_team(engine: Engine, request: Request) -> Response:
             "name": agent.name,
             "description": agent.description,
             "examples": agent.examples[:10],
-            "healthy": agent.card is not None and not agent.problem,
-            "problem": agent.problem,
+            "healthy": agent.card is not None and not agent.trouble,
+            "problem": agent.trouble,
         }
         for agent in engine.team.open_to(asker.caller)
     ]

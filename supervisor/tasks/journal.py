@@ -136,7 +136,7 @@ class Journal:
             if self.closed:
                 raise Lost
             if pause == 0.05:
-                logs.warning("Store is unavailable; the run waits for it", task_id=self.run.id)
+                logs.warning("Store is unavailable; the run waits for it", **self.run.ids)
             await anyio.sleep(pause := min(pause * 2, 1))
 
     def _show(self) -> None:

@@ -42,7 +42,7 @@ class Owner:
         self.on_busy: Callable[[bool], None] = lambda _: None
         """Told whenever the run starts or stops working."""
         self._place = place
-        self._headers = headers
+        self._headers = headers or self.run.accepted.headers
         self._calls = Calls(self.journal, place.services, headers)
         self._executor = Executor(self.journal, place.planner, self._calls)
         self._scope = anyio.CancelScope()
@@ -99,9 +99,7 @@ class Owner:
 
     async def _execute(self) -> None:
         run = self.run
-        with telemetry.span(
-            "run", self._headers, task_id=run.id, context_id=run.context_id
-        ) as span:
+        with telemetry.span("run", self._headers, **run.ids) as span:
             try:
                 await self.journal.commit()  # A reply is stored before an agent hears it.
                 await self._place.services.team.settled()
@@ -109,7 +107,7 @@ class Owner:
             except* Lost:
                 self.let_go()
             except* Exception:
-                logs.exception("Run crashed", task_id=run.id, context_id=run.context_id)
+                logs.exception("Run crashed", **run.ids)
                 self.journal.emit(p.Finished(State.FAILED, "The supervisor failed; see its log."))
             if run.state == State.FAILED:
                 telemetry.mark_failed(span, "the task failed")
@@ -147,9 +145,9 @@ class Owner:
         try:
             await self.journal.write(lambda: self.time_left, self._on_stored)
         except Lost:
-            logs.warning("Run was taken over", task_id=self.run.id, context_id=self.run.context_id)
+            logs.warning("Run was taken over", **self.run.ids)
         except Exception:
-            logs.exception("Journal crashed", task_id=self.run.id, context_id=self.run.context_id)
+            logs.exception("Journal crashed", **self.run.ids)
         finally:
             self.let_go()
 

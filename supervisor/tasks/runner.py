@@ -102,7 +102,7 @@ class Runner:
             with contextlib.suppress(Unavailable):
                 held = [(task_id, owner.journal.epoch) for task_id, owner in owners.items()]
                 for task_id in await self._store.hold(held, self._place.lease):
-                    logs.warning("Run was taken over", task_id=task_id)
+                    logs.warning("Run was taken over", **owners[task_id].run.ids)
                     owners[task_id].let_go()
 
     async def recover(self) -> None:
@@ -110,7 +110,8 @@ class Runner:
         while not self.draining:
             try:
                 due = [id_ for id_ in await self._store.overdue(1000) if not self.owner(id_)]
-            except Unavailable:
+            except Unavailable as error:
+                logs.warning("Store is unavailable", error=str(error))
                 # Live owners could not renew either. They get time to, once the store is back.
                 await self._until_store_is_back()
                 await anyio.sleep(self._place.lease / 2)
@@ -169,7 +170,7 @@ class Runner:
             return
         run = owner.run
         if run.state in ACTIVE:
-            logs.info("Run recovered", task_id=run.id, context_id=run.context_id)
+            logs.info("Run recovered", **run.ids)
             if any(isinstance(event, p.Draft) for _, event in owner.journal.shown):
                 owner.journal.emit(p.Draft("", restart=True))
         elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
@@ -178,7 +179,6 @@ class Runner:
                     self._place.pusher.notify(run, event)
 
     async def _until_store_is_back(self) -> None:
-        logs.warning("Store is unavailable")
         while True:
             await anyio.sleep(0.5)
             with contextlib.suppress(Unavailable):

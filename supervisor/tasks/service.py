@@ -142,7 +142,7 @@ class Tasks:
             key=key,
             caller=asker.caller,
             named=named,
-            headers={name: value for name, value in headers.items() if name in _NO_SECRET},
+            headers={name: value for name, value in headers.items() if name in _NO_SECRET | _TRACE},
             credentials=sorted(headers.keys() - _NO_SECRET - _TRACE),
         )
         entries: list[Entry] = [((1, 1), accepted)]

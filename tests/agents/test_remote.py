@@ -177,6 +177,16 @@ async def test_an_agent_that_is_down_at_the_start_is_a_warning_and_is_picked_up(
     assert text_of((await team.stream("@late-agent hi")).answer) == "here"
 
 
+async def test_an_agent_that_the_router_cannot_know_is_not_passed_over_in_silence(world):
+    up = await world.agent(says("Sunny"), card={"description": "Weather forecasts"})
+    down = {name: f"127.0.0.1:{free_port()}" for name in ("apps", "bills")}
+    team = await world.team({"router": "words"}, up=up, **down)
+    about = (await team.stream("the weather forecast")).answer["metadata"]
+    assert (about["agents_consulted"], about["agents_unavailable"]) == (["up"], ["apps", "bills"])
+    outage = await (await world.team({"router": "words"}, **down)).stream("the weather forecast")
+    assert outage.state == "failed" and outage.last_words.count("connection refused") == 2
+
+
 async def test_cards_are_refreshed_in_the_background(world):
     agent = await world.agent(card={"skills": [{"id": "old", "name": "old"}]})
     team = await world.team({"card_refresh": 0.05}, x=agent)
@@ -200,12 +210,14 @@ async def test_a_card_is_found_at_the_old_path_and_a_broken_one_names_the_place(
     assert "line 2" in stream.last_words
 
 
-async def test_an_agent_that_keeps_failing_is_skipped_and_then_probed(world, monkeypatch):
+async def test_an_agent_that_keeps_failing_is_skipped_and_then_probed(world, monkeypatch, logged):
     agent = await world.agent(says("back"), respond=answering(Response(status_code=500)))
     team = await world.team(x=agent)
     monkeypatch.setattr(breaker, "PAUSE", 1000)
     reasons = [(await team.stream("q")).last_words for _ in range(7)]
     assert len(agent.requests) == 5 and "skipped" in reasons[-1]
+    assert not (await (await team.http("GET", "/team")).json())["agents"][0]["healthy"]
+    assert logged("Agent keeps failing; will skip it and probe") == [{"agent": "x"}]
     agent.respond = None
     team.supervisor._engine.team.get("x").breaker._until = 0
     assert [(await team.stream("q")).state for _ in "12"] == ["completed"] * 2

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import os
-import pty
 import signal
 import subprocess
 
@@ -9,9 +7,10 @@ import pytest
 from starlette.responses import JSONResponse
 
 from supervisor.cli.cases import read_cases
+from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.team import TeamFlags
-from tests.support.agent import DONE, chunk, data, message, never, says, status
-from tests.support.model import Model, writes
+from tests.support.agent import chunk, data, message, never, says, status
+from tests.support.model import Model
 from tests.support.servers import cli, command, free_port, listener, until
 from tests.support.world import toml
 
@@ -73,31 +72,34 @@ async def test_interrupting_ask_cancels_the_agents(world):
     assert agent.cancels
 
 
-async def test_in_a_terminal_ask_shows_progress_prompts_and_draws_tables(world):
-    go, seen = asyncio.Event(), bytearray()
-    agent = await world.agent(
-        [chunk("thinking aloud"), go, status("input-required", "Where?")],
-        [chunk(HOSTILE, data([{"city": HOSTILE, "n": 1}])), DONE],
+async def test_ask_waits_a_moment_for_a_server_that_is_starting(world):
+    port, team = free_port(), await world.team(x=says("here"))
+    asking = asyncio.create_task(last_item(RemoteSupervisor(f"http://127.0.0.1:{port}", "")))
+    await asyncio.sleep(0.1)
+    await world.serve(team.supervisor.app, port=port)
+    assert (await asking).text == "here"
+
+
+async def last_item(remote):
+    return [item async for item in remote.stream([{"text": "q"}], context_id="", task_id="")][-1]
+
+
+async def test_the_url_variable_outranks_the_config_variable_but_not_the_flag(world):
+    team, own = await world.team(x=says("served")), await world.agent(says("own"))
+    (path := world.folder / "team.toml").write_text(toml({"agents": {"x": own.url}}))
+    env = {"A2A_SUPERVISOR_URL": team.url}
+    assert (await cli("ask", "q", "--config", path, env=env)).stdout == "own\n"
+    env["A2A_SUPERVISOR_CONFIG"] = str(path)
+    assert (await cli("ask", "q", env=env)).stdout == "served\n"
+
+
+async def test_ask_warns_when_the_model_fell_back(world):
+    agents = {"x": (await world.agent(says("a"))).url}
+    (path := world.folder / "team.toml").write_text(
+        toml({"agents": agents, **await Model(500).start(world)})
     )
-    ours, theirs = pty.openpty()
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
-    process = subprocess.Popen(
-        command("ask", "q", "--agent", f"x={agent.url}"), stdin=theirs, stdout=theirs, env=env
-    )
-    asyncio.get_running_loop().add_reader(ours, lambda: seen.extend(os.read(ours, 2**16)))
-    try:
-        await until(lambda: b"thinking aloud" in seen)
-        go.set()
-        await until(lambda: b"Reply to x" in seen)
-        os.write(ours, b"Leeds\n")
-        await until(lambda: process.poll() == 0 and "╰".encode() in seen)
-    finally:
-        process.kill()
-        asyncio.get_running_loop().remove_reader(ours)
-        os.close(ours)
-        os.close(theirs)
-    assert agent.questions == ["q", "Leeds"] and b"[red]<b>x</b>" in seen
-    assert b"\x1b]0;" not in seen and b"\x1b[2J" not in seen
+    done = await cli("ask", "q", "--config", path)
+    assert done.stdout == "a\n" and done.stderr.startswith("warning: the model answered HTTP 500")
 
 
 @pytest.mark.parametrize(
@@ -110,6 +112,7 @@ async def test_in_a_terminal_ask_shows_progress_prompts_and_draws_tables(world):
         ("serve --agent a=127.0.0.1:{free} --agent A=127.0.0.1:{free}", 2, "two agents are named"),
         ("ask q --url 127.0.0.1:{free}", 1, "connection refused"),
         ("ask q --url 127.0.0.1:{free} --token a\x07b", 2, "control character"),
+        ("ask q --url 127.0.0.1:{free} --model m", 2, "--model needs --agent or --config"),
         ("show", 2, "there is no file"),
     ],
 )
@@ -184,21 +187,3 @@ def test_a_case_without_a_question_is_refused_by_its_line(team_file):
     (path := team_file.with_name("a.csv")).write_text("text,agents\nhello,apps\n ,apps\n")
     with pytest.raises(ValueError, match="line 3: text: the question is empty"):
         read_cases(path, TeamFlags(team_file, [], {}).supervisor()._engine.team)
-
-
-async def test_check_says_what_works_and_what_to_do_about_the_rest(world):
-    up = await world.agent(says("a"))
-    agents = {"up": {"url": up.url}, "down": {"url": f"127.0.0.1:{free_port()}"}}
-    (path := world.folder / "team.toml").write_text(
-        toml({"agents": agents, **await Model(writes("OK")).start(world)})
-    )
-    done = await cli("check", "--config", path, cwd=world.folder)
-    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
-    for start in (
-        "agent up ok A2A 1.0",
-        "agent down FAILED cannot connect",
-        "model ok",
-        "store ok",
-    ):
-        assert any(row.startswith(start) for row in rows), rows
-    assert done.returncode == 1 and not up.messages

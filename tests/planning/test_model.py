@@ -199,3 +199,10 @@ async def test_the_limit_on_calls_holds_for_the_model(world):
     settings = await Model(calls(x="?", y="?")).start(world)
     team = await world.team({**settings, "limits": {"calls_per_run": 1}}, x=says("X"), y=says("Y"))
     assert "may make 1 calls" in (await team.stream("q")).answer["metadata"]["agents_failed"]["y"]
+
+
+@pytest.mark.parametrize("word", ["DONE", "Done.", "**done**\n"])
+async def test_the_word_for_stopping_never_stands_in_for_a_synthesis(world, word):
+    stream = await (await two_agents(world, Model(calls(x="?", y="?"), writes(*word)))).stream("q")
+    assert "X says" in text_of(stream.answer) and not stream.progress("draft")
+    assert "no synthesis" in stream.answer["metadata"]["model_fallback"]

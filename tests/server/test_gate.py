@@ -134,7 +134,7 @@ async def test_jwts_are_checked_against_keys_that_rotate(world, monkeypatch):
     async def agents(kid="old", key=None, algorithm="ES256", **changes):
         claims = {"iss": "idp", "aud": "us", "sub": "una", "exp": time.time() + 99, **changes}
         claims = {name: value for name, value in claims.items() if value is not None}
-        token = jwt.encode(claims, key or keys[kid], algorithm, {"kid": kid})
+        token = jwt.encode(claims, key or keys[kid], algorithm, {"kid": kid} if kid else {})
         response = await team.using(token=token).http("GET", "/team")
         return len((await response.json())["agents"]) if response.ok else response.status
 
@@ -151,6 +151,9 @@ async def test_jwts_are_checked_against_keys_that_rotate(world, monkeypatch):
         assert await agents(**change) == 401, change
     published[:] = ["new"]
     assert [await agents("new"), await agents("old")] == [1, 401]
+    published[:] = ["new", "old"]
+    assert [await agents("old"), *[await agents("", key) for key in keys.values()]] == [1, 1, 1]
+    assert await agents("", ec.generate_private_key(ec.SECP256R1())) == 401
 
 
 async def test_on_loopback_a_foreign_host_is_refused(world):
@@ -230,3 +233,26 @@ async def test_deleting_a_conversation_with_no_id_deletes_nothing(world, path):
     await (team := await world.team(x=says("a"))).send("q")
     assert (await team.http("DELETE", path)).status == 404
     assert (await team.call("ListTasks", {}))["totalSize"] == 1
+
+
+@pytest.mark.parametrize("user", ["ada+x@example.com", "Ada Lovelace"])
+async def test_an_allow_list_names_a_proxys_user_as_people_write_it(world, user):
+    url = (await world.agent(says("a"))).url
+    team = await world.team(TOKENS, x={"url": url, "allow": [f"bob/{user}"]})
+    for name, count in ((user, 1), (user.replace("a", "%61"), 0)):
+        response = await team.using({"X-User": name}, "bob-token").http("GET", "/team")
+        assert len((await response.json())["agents"]) == count
+
+
+async def test_only_health_checks_may_come_by_an_unlisted_ip_address(world, logged):
+    team = await world.team({"server": {"allowed_hosts": ["ours.example"]}}, x=says("a"))
+    asked = [("/readyz", "10.1.2.3:8000"), ("/team", "10.1.2.3:8000"), ("/readyz", "evil.example")]
+    statuses = [(await team.http("GET", path, {"Host": host})).status for path, host in asked]
+    assert statuses == [200, 403, 403]
+    assert [line["status"] for line in logged("Request refused")] == [403, 403]
+
+
+async def test_a_public_prefix_may_look_like_one_of_our_routes(world):
+    team = await world.team({"server": {"public_url": "https://ours.example/team"}}, x=says("a"))
+    for path in ("/team", "/team/team"):
+        assert (await (await team.http("GET", path)).json())["agents"][0]["name"] == "x"

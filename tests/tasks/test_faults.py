@@ -4,15 +4,19 @@ import asyncio
 import gzip
 import json
 import resource
+import signal
 import sqlite3
 from pathlib import Path
 
 import pytest
 import redis as redis_client
 
+from protocol.errors import Unavailable
+from protocol.models import State
 from supervisor import Supervisor
-from supervisor.tasks.stores import schema
-from supervisor.tasks.stores.base import FORMAT
+from supervisor.tasks.stores import redis as redis_store
+from supervisor.tasks.stores import schema, store_at
+from supervisor.tasks.stores.base import FORMAT, Batch, Record
 from tests.support.agent import DONE, chunk, says
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import until
@@ -83,6 +87,43 @@ async def test_a_corrupt_file_is_left_alone_and_service_returns_when_it_is_mende
     assert state_of(await team.send("q")) == "completed"
 
 
+async def test_one_corrupt_table_makes_the_server_unready(world, tmp_path):
+    db = schema.connect(path := tmp_path / "a.db", guest=False)
+    [(page,)] = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'journal'")
+    db.close()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    await refuses_work(await world.team({"store": str(path)}, x=says("ok")))
+
+
+async def test_a_task_that_a_stalled_redis_refused_is_not_there_when_it_wakes(redis, monkeypatch):
+    monkeypatch.setattr(redis_store, "_TIMEOUT", 0.5)
+    await (store := store_at(redis.url, 60)).open()
+    await store.overdue(1)  # Redis now knows the script.
+    script = store._script
+
+    async def stalling(**arguments):
+        redis.process.send_signal(signal.SIGSTOP)
+        return await script(**arguments)
+
+    monkeypatch.setattr(store, "_script", stalling)
+    with pytest.raises(Unavailable):
+        await store.create(
+            Record("t", "me", "c", State.WORKING, 1, b""), Batch((1, 1), b""), "", ""
+        )
+    redis.process.send_signal(signal.SIGCONT)
+    await store.ping()
+    assert not await store.exists("t")
+    await store.close()
+
+
+async def test_a_deleted_task_leaves_no_words_on_the_disk(world, tmp_path):
+    team = await world.team({"store": str(tmp_path / "a.db")}, x=says("ok"))
+    await team.http("DELETE", f"/tasks/{(await team.send('my diagnosis'))['id']}")
+    assert not any(b"diagnosis" in file.read_bytes() for file in tmp_path.glob("a.db*"))
+
+
 async def test_a_second_server_on_one_file_is_refused(world, tmp_path):
     await world.team({"store": str(tmp_path / "a.db")})
     with pytest.raises(ValueError, match="another server is using"):
@@ -90,7 +131,7 @@ async def test_a_second_server_on_one_file_is_refused(world, tmp_path):
 
 
 async def test_a_newer_format_is_refused_by_name(tmp_path, redis):
-    with schema.connect(tmp_path / "a.db", read_only=False) as db:
+    with schema.connect(tmp_path / "a.db", guest=False) as db:
         db.execute("PRAGMA user_version = 99")
     db.close()
     with redis_client.Redis.from_url(redis.url) as server:
@@ -102,14 +143,14 @@ async def test_a_newer_format_is_refused_by_name(tmp_path, redis):
 
 def test_migrations_run_once_in_order_and_a_failed_one_changes_nothing(tmp_path, monkeypatch):
     assert len(schema.MIGRATIONS) == FORMAT
-    schema.connect(path := tmp_path / "a.db", read_only=False).close()
+    schema.connect(path := tmp_path / "a.db", guest=False).close()
     monkeypatch.setattr(
         schema, "MIGRATIONS", [*schema.MIGRATIONS, "CREATE TABLE new (a); nonsense"]
     )
     with pytest.raises(sqlite3.Error):
-        schema.connect(path, read_only=False)
+        schema.connect(path, guest=False)
     schema.MIGRATIONS[-1] = "CREATE TABLE new (a)"
-    db = schema.connect(path, read_only=False)
+    db = schema.connect(path, guest=False)
     assert db.execute("PRAGMA user_version").fetchone() == (FORMAT + 1,)
     db.close()
 

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from supervisor import Supervisor
-from tests.support.agent import DONE, Agent, artifact, chunk, data, never, says, status
+from tests.support.agent import DONE, Agent, artifact, chunk, data, error, never, says, status
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import free_port, serving, until
 
@@ -76,6 +76,21 @@ async def test_at_auth_required_the_task_goes_on_when_the_agent_does(world):
     watcher = await team.subscribe(task["id"])
     signed_in.set()
     assert text_of((await watcher.read()).answer) == "secret" and len(agent.messages) == 1
+
+
+async def test_a_reply_that_crosses_with_the_agent_going_on_loses_nothing(world):
+    signed_in = asyncio.Event()
+
+    async def respond(body, request):
+        if "taskId" in body["params"].get("message", {}):
+            signed_in.set()
+            return error(-32602, "the task is in a terminal state")
+        return None
+
+    script = [status("auth-required", "Sign in"), signed_in, *says("secret")]
+    team = await world.team(x=await world.agent(script, respond=respond))
+    task = await team.send("done", taskId=(await team.send("q"))["id"])
+    assert text_of(task["artifacts"][0]) == "secret"
 
 
 async def test_auth_required_also_takes_a_reply(world):

@@ -195,3 +195,14 @@ async def test_another_replica_finishes_the_runs_of_one_that_died_or_paused(worl
     if blow == signal.SIGSTOP:
         assert text_of(first.answer) == first.texts["x"] == "one two"
         assert not one.server.logged("Sending one agent's text")
+
+
+async def test_a_recovered_run_stays_in_its_callers_trace(world):
+    agent, trace = await world.agent(halves(never())), "ab" * 16
+    team = await world.process(x=agent)
+    first = await team.using({"traceparent": f"00-{trace}-{'cd' * 8}-01"}).open("q")
+    await first.read_to("x", "one ")
+    team.server.kill()
+    await team.server.start()
+    await until(lambda: agent.calls("GetTask"))
+    assert trace in agent.headers[-1]["traceparent"]

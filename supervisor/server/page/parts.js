@@ -26,7 +26,9 @@ export const textOf = (parts = []) =>
 export function partView(part) {
   const type = mediaType(part);
   const agent = part.metadata?.source_agent;
-  const name = part.filename || String(part.metadata?.artifact_name ?? "");
+  // Every supervisor's answer is called final_result, so that name says nothing.
+  const named = String(part.metadata?.artifact_name ?? "");
+  const name = part.filename || (named === "final_result" ? "" : named);
   if (isProse(part)) return markdown(part.text);
   if ("text" in part) return codeBlock(part.text, type.replace(/^.*\/(x-)?/, ""), part.filename);
   if ("data" in part) {

@@ -7,17 +7,20 @@ from supervisor.tasks.stores.base import Store
 from supervisor.tasks.stores.sqlite import SqliteStore
 
 
-def store_at(url: str, lease: float, read_only: bool = False) -> Store:
-    """A store that is not yet open. A bare path is a SQLite file."""
+def store_at(url: str, lease: float, guest: bool = False) -> Store:
+    """A store that is not yet open. A bare path is a SQLite file.
+
+    A guest may open a file beside its server: it takes no lock, and creates and migrates nothing.
+    """
     scheme, separator, rest = url.partition("://")
     scheme = scheme.lower()
     if scheme == "memory":
         return SqliteStore(None, lease)
     if not separator and url:
-        return SqliteStore(Path(url).expanduser(), lease, read_only)
+        return SqliteStore(Path(url).expanduser(), lease, guest)
     if scheme == "sqlite" and rest.strip("/"):
         path = None if rest == "/:memory:" else Path(rest.removeprefix("/")).expanduser()
-        return SqliteStore(path, lease, read_only)
+        return SqliteStore(path, lease, guest)
     if scheme in ("redis", "rediss", "valkey", "valkeys"):
         try:
             from supervisor.tasks.stores.redis import RedisStore

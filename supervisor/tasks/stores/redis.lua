@@ -33,10 +33,11 @@ local function forget(id, field)
   redis.call('HDEL', task(id), field)
 end
 
-function ops.create(id, caller, context, fingerprint, key, lease, entry, events, ...)
+function ops.create(id, caller, context, fingerprint, key, lease, deadline, entry, events, ...)
   local repeated = redis.call('GET', prefix .. 'key:' .. key)
     or redis.call('GET', prefix .. 'fingerprint:' .. fingerprint)
   if repeated then return repeated end
+  if now > tonumber(deadline) then return false end
   redis.call('XADD', journal(id), entry, 'events', events)
   redis.call('HSET', task(id), 'caller', caller, 'context', context, 'epoch', 1, 'entry', entry)
   for field, name in pairs({fingerprint = fingerprint, key = key}) do

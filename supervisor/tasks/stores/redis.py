@@ -27,6 +27,7 @@ from supervisor.tasks.stores.base import (
 )
 
 _PREFIX = "a2a-supervisor:"
+_TIMEOUT = 3
 
 
 class RedisStore:
@@ -44,7 +45,7 @@ class RedisStore:
                 self._url,
                 protocol=2,
                 max_connections=2**31,
-                socket_timeout=3,
+                socket_timeout=_TIMEOUT,
                 socket_connect_timeout=1,
                 retry=Retry(NoBackoff(), 1),
             )
@@ -70,8 +71,14 @@ class RedisStore:
             await redis.set(_PREFIX + "format", FORMAT, nx=True)
 
     async def create(self, record: Record, batch: Batch, fingerprint: str, key: str) -> str:
-        head = *record[:3], fingerprint, key, self._lease
-        found: bytes = await self._run("create", *head, *_entry(batch), *_listing(record))
+        # A Redis that stalls runs our command when it wakes. By then we may have told the client
+        # to try again, so a task is added only before a deadline, by Redis's own clock.
+        async with self._connected() as redis:
+            seconds, microseconds = await redis.time()
+        head = *record[:3], fingerprint, key, self._lease, seconds + microseconds / 1e6 + _TIMEOUT
+        found: bytes | None = await self._run("create", *head, *_entry(batch), *_listing(record))
+        if found is None:
+            raise unavailable("Redis is too slow")
         return found.decode()
 
     async def append(
@@ -164,12 +171,16 @@ class RedisStore:
     async def _connected(self) -> AsyncIterator[Any]:
         try:
             if not self._checked:
-                check_format(int(await self._redis.get(_PREFIX + "format") or 0), "this Redis")
-                await self._redis.set(_PREFIX + "format", FORMAT, nx=True)
+                if found := await self._redis.get(_PREFIX + "format"):
+                    check_format(int(found), "this Redis")
+                else:
+                    await self._redis.set(_PREFIX + "format", FORMAT, nx=True)
                 self._checked = True
             yield self._redis
         except (RedisError, OSError) as error:
-            raise unavailable(f"Redis: {type(error).__name__}") from None
+            # Its text may hold the address, which callers are not to see.
+            cause = "certificate refused" if "CERTIFICATE" in str(error) else type(error).__name__
+            raise unavailable(f"Redis: {cause}") from None
 
 
 def _entry(batch: Batch) -> tuple[str, bytes]:

@@ -54,17 +54,19 @@ MIGRATIONS = [
 """Script N takes a file from format N to format N + 1. A released script is never changed."""
 
 
-def connect(path: Path | None, read_only: bool) -> sqlite3.Connection:
-    mode = "rw" if read_only else "rwc"
+def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
+    mode = "rw" if guest else "rwc"
     address = f"{path.absolute().as_uri()}?mode={mode}" if path else ":memory:"
-    db = sqlite3.connect(address, timeout=1, isolation_level=None, uri=True)
+    db = sqlite3.connect(
+        address, timeout=1, isolation_level=None, uri=True, check_same_thread=False
+    )
     try:
         [(found,)] = db.execute("PRAGMA user_version")
         [(owner,)] = db.execute("PRAGMA application_id")
         if owner != _APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise SettingsError(f"store: {path} belongs to another program; name a new file")
         check_format(found, str(path))
-        if not read_only:
+        if not guest:
             # NORMAL outlasts any crash of ours; a power cut may cost the last moments' commits.
             db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"

@@ -30,20 +30,22 @@ class SqliteStore:
     lag = 0.5
     """Only a crash loses what is not yet written, and `replace` makes up for it."""
 
-    def __init__(self, path: Path | None, lease: float, read_only: bool = False) -> None:
-        self._path, self._lease, self._read_only = path, lease, read_only
+    def __init__(self, path: Path | None, lease: float, guest: bool = False) -> None:
+        self.path, self._lease, self._guest = path, lease, guest
         self._lock: Db | None = None
-        self._inherited = not read_only
+        self._memory: Db | None = None
+        """Kept when we close, since a program may call `asyncio.run` once for each question."""
         self._waiting: weakref.WeakValueDictionary[str, asyncio.Event] = (
             weakref.WeakValueDictionary()
         )
 
     async def open(self) -> None:
-        if self._path and self._read_only and not self._path.exists():
-            raise SettingsError(f"store: there is no file {self._path}; name one with --store")
-        if self._path and not self._read_only:
-            self._lock = await asyncio.to_thread(schema.lock, self._path)
-        self._worker = Worker(self._connect, reconnects=self._path is not None)
+        if self.path and self._guest and not self.path.exists():
+            raise SettingsError(f"store: there is no file {self.path}; name one with --store")
+        if self.path and not self._guest:
+            self._lock = await asyncio.to_thread(schema.lock, self.path)
+        self._inherited = not self._guest
+        self._worker = Worker(self._connect, on_disk=self.path is not None)
         try:
             with contextlib.suppress(Unavailable):
                 await self.exists("")
@@ -57,19 +59,22 @@ class SqliteStore:
             self._lock.close()
 
     async def ping(self) -> None:
-        await self._write("REPLACE INTO probe VALUES (1, randomblob(16384))")
+        def work(db: Db) -> None:
+            db.execute("SAVEPOINT trial")  # A task that is taken back finds a corrupt table.
+            self._insert(db, Record("", "", "", State.WORKING, 0, b""), Batch((1, 1), b""), "", "")
+            db.execute("ROLLBACK TO trial")
+            db.execute(
+                "REPLACE INTO probe VALUES (1, randomblob(16384))"
+            )  # This finds a full disk.
+
+        await self._worker.run(work, writes=True)
 
     async def create(self, record: Record, batch: Batch, fingerprint: str, key: str) -> str:
         def work(db: Db) -> str:
             repeat = "SELECT id FROM tasks WHERE key = ? OR fingerprint = ?"
             if found := db.execute(repeat, (key, fingerprint)).fetchone():
                 return str(found[0])
-            number = db.execute(
-                f"INSERT INTO tasks ({_COLUMNS}, epoch, due, fingerprint, key)"
-                " VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
-                (*record, self._in(self._lease), fingerprint or None, key or None),
-            ).lastrowid
-            _add(db, number, batch)
+            self._insert(db, record, batch, fingerprint, key)
             return record.id
 
         return await self._worker.run(work, writes=True)
@@ -186,8 +191,8 @@ class SqliteStore:
                 db.execute("UPDATE tasks SET due = 0 WHERE id = ? AND due IS NULL", (task_id,))
 
         await self._worker.run(work, writes=True)
-        if not pending:  # Erased credentials must leave the write-ahead log as well.
-            await self._read("PRAGMA wal_checkpoint(TRUNCATE)")
+        if not pending:
+            await self._erase()
 
     async def hooks(self, task_id: str) -> list[bytes]:
         rows = await self._read(
@@ -197,6 +202,7 @@ class SqliteStore:
 
     async def delete(self, task_id: str) -> None:
         await self._write("DELETE FROM tasks WHERE id = ?", task_id)
+        await self._erase()
 
     async def expire(self, before: int) -> int:
         old = (
@@ -205,8 +211,23 @@ class SqliteStore:
         )
         return len(await self._write(f"DELETE FROM tasks WHERE n IN ({old}) RETURNING n", before))
 
+    def _insert(self, db: Db, record: Record, batch: Batch, fingerprint: str, key: str) -> None:
+        number = db.execute(
+            f"INSERT INTO tasks ({_COLUMNS}, epoch, due, fingerprint, key)"
+            " VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+            (*record, self._in(self._lease), fingerprint or None, key or None),
+        ).lastrowid
+        _add(db, number, batch)
+
+    async def _erase(self) -> None:
+        """What was deleted must leave the write-ahead log as well."""
+        await self._read("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _connect(self) -> Db:
-        db = schema.connect(self._path, self._read_only)
+        db = self._memory or schema.connect(self.path, self._guest)
+        if not (self.path or self._memory):
+            self._memory = db
+            weakref.finalize(self, db.close).atexit = False
         if self._inherited:  # We hold the lock, so every earlier owner is dead.
             db.execute("UPDATE tasks SET due = 0 WHERE due <= ?", (self._in(max(self._lease, 60)),))
             self._inherited = False

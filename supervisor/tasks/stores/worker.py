@@ -22,9 +22,9 @@ class Job(NamedTuple):
 class Worker:
     """Writes that are waiting together share one transaction."""
 
-    def __init__(self, connect: Callable[[], sqlite3.Connection], reconnects: bool) -> None:
+    def __init__(self, connect: Callable[[], sqlite3.Connection], on_disk: bool) -> None:
         self._connect = connect
-        self._reconnects = reconnects
+        self._on_disk = on_disk
         self._db: sqlite3.Connection | None = None
         self._loop = asyncio.get_running_loop()
         self._gathered: list[Job] = []
@@ -91,12 +91,12 @@ class Worker:
             with contextlib.suppress(sqlite3.Error):
                 db.rollback()
             # A file that was mended or put back is seen only by a new connection.
-            if self._reconnects and type(error) is sqlite3.DatabaseError:
+            if type(error) is sqlite3.DatabaseError:
                 self._disconnect()
             raise
 
     def _disconnect(self) -> None:
-        if self._db:
+        if self._db and self._on_disk:
             self._db.close()
             self._db = None
 
