@@ -64,7 +64,11 @@ async def test_ask_at_the_url_of_a_plain_agent_sends_once_and_says_what_to_do(wo
 
 async def test_interrupting_ask_cancels_the_agents(world):
     agent = await world.agent([chunk("a"), never()])
-    process = subprocess.Popen(command("ask", "q", "--agent", agent.url))
+    process = subprocess.Popen(
+        command("ask", "q", "--agent", agent.url),
+        # A shell's background job ignores the signal, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     world.stack.callback(process.kill)
     await until(lambda: agent.questions)
     process.send_signal(signal.SIGINT)
