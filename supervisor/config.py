@@ -30,8 +30,9 @@ def load(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> S
     Raises:
         SettingsError: naming the file or variable, and the key.
     """
-    layers = [(str(path), _read_file(Path(path)))] if path else []
-    layers += [*_read_environment(read_text(Path(path)) if path else ""), ("", dict(overrides))]
+    text = read_text(Path(path)) if path else ""
+    layers = [(str(path), _parse(text, Path(path)))] if path else []
+    layers += [*_read_environment(text), ("", dict(overrides))]
     merged: Json = {}
     for _, layer in layers:
         merged = _merge(merged, layer)
@@ -76,9 +77,9 @@ def decode(raw: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_file(path: Path) -> Json:
+def _parse(text: str, path: Path) -> Json:
     try:
-        body = tomllib.loads(read_text(path))
+        body = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = "give each its own name" if "twice" in str(error) else "it is not valid TOML"
         raise SettingsError(f"{path}: {error}; {hint}") from None
@@ -137,8 +138,9 @@ def _misspelt(name: str) -> str:
     if close := difflib.get_close_matches(name, [*Settings.model_fields, *_SHORT], 1, 0.85):
         return close[0]
     first, _, rest = name.partition("_")
-    close = difflib.get_close_matches(first, [*_SECTIONS, "agents"], 1, 0.85)
-    return "agents__name__key" if close == ["agents"] else f"{close[0]}_{rest}" if close else ""
+    if close := difflib.get_close_matches(first, [*_SECTIONS, "agents"], 1, 0.85):
+        return "agents__name__key" if close[0] == "agents" else f"{close[0]}_{rest}"
+    return ""
 
 
 def _literal(text: str) -> Any:

@@ -63,6 +63,10 @@ def read_url(text: str) -> str:
     return split.geturl()
 
 
+def _origin(text: str) -> str:
+    return (text if text == "*" or "://" in text else read_url(text)).rstrip("/")
+
+
 def _listed(value: Any) -> Any:
     return list(filter(None, re.split(r"\s*,\s*", value))) if isinstance(value, str) else value
 
@@ -89,9 +93,7 @@ Size = Annotated[int, BeforeValidator(_size), Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
 Url = Annotated[str, AfterValidator(read_url)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
-Origin = Annotated[
-    str, AfterValidator(lambda url: url if url == "*" or "://" in url else read_url(url))
-]
+Origin = Annotated[str, AfterValidator(_origin)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

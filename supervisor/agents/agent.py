@@ -59,10 +59,11 @@ class Agent(ABC):
         return [*self.options.examples, *(text for skill in skills for text in skill.examples)]
 
     def admits(self, caller: Caller) -> bool:
-        allow = self.options.allow
+        if (allow := self.options.allow) is None or caller.operator:
+            return True
         # A proxy's user is percent-encoded in the id. A JWT's id, which has a #, is not.
         names = {caller.id, caller.name, caller.id if "#" in caller.id else unquote(caller.id)}
-        return allow is None or caller.operator or not names.isdisjoint(allow)
+        return not names.isdisjoint(allow)
 
     @abstractmethod
     async def ask(self, link: Link, message: Message | None) -> None:

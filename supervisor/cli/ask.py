@@ -43,8 +43,9 @@ def run(
     in_process = not url and bool(flags.config or flags.agents)
     if flags.others["model"]["name"] and not in_process:
         raise SettingsError("--model needs --agent or --config: a running supervisor has its own")
-    # A server may have the configured store, and one question needs none.
-    local = flags.supervisor(store="memory://", server={"grace": 0}) if in_process else None
+    local = None
+    if in_process:  # A server may have the configured store, and one question needs none.
+        local = flags.supervisor(flags.settings(store="memory://", server={"grace": 0}))
     supervisor = local or RemoteSupervisor(_address(url), token)
     logs.configure("text", "error")
     console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None

@@ -34,7 +34,8 @@ _ADVICE = {
 
 def run(flags: TeamFlags) -> int:
     settings = flags.settings()
-    engine = flags.supervisor(store="memory://")._engine  # It must not take over a server's runs.
+    # With the real store, it would take over a server's runs.
+    engine = flags.supervisor(settings.model_copy(update={"store": "memory://"}))._engine
     logs.configure("text", "error")
     rows = [["settings", "ok", str(flags.config or "")], *asyncio.run(_check(engine, settings))]
     print(columns([["part", "status", "details"], *rows]))

@@ -17,9 +17,10 @@ from supervisor.progress import Caller
 
 
 def run(flags: TeamFlags, question: str | None, cases: Path | None, as_json: bool) -> None:
-    engine = flags.supervisor(store="memory://", without_model=True)._engine
+    settings = flags.settings(store="memory://")
+    engine = flags.supervisor(settings.model_copy(update={"model": None}))._engine
     logs.configure("text", "warning")
-    if (model := flags.settings().model) and model.max_rounds:
+    if settings.model and settings.model.max_rounds:
         print("This is the router's choice; it plans only if the model fails.", file=sys.stderr)
     with asyncio.Runner() as runner:
         try:

@@ -43,9 +43,8 @@ class Server(uvicorn.Server):
 
 
 def run(flags: TeamFlags) -> None:
-    supervisor = flags.supervisor()
-    engine = supervisor._engine
-    settings = engine.settings
+    settings = flags.settings()
+    supervisor = flags.supervisor(settings)
     logs.configure(settings.log.format, settings.log.level)
     telemetry.export_traces()
     listener = _listen(settings)
@@ -66,7 +65,7 @@ def run(flags: TeamFlags) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
     with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
-        runner.run(Server(config, engine).serve([listener]))
+        runner.run(Server(config, supervisor._engine).serve([listener]))
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -29,13 +29,11 @@ class TeamFlags(NamedTuple):
                 named[name] = {"url": url}
         return config.load(self.config, _given({**self.others, "agents": named, **forced}))
 
-    def supervisor(self, without_model: bool = False, **forced: Any) -> "Supervisor":
+    def supervisor(self, settings: "Settings") -> "Supervisor":
+        """With those settings, and the agents that the flags give no name."""
         from supervisor.api import Supervisor
 
-        settings = dict(self.settings(**forced))
-        if without_model:
-            del settings["model"]
-        supervisor = Supervisor(**settings)
+        supervisor = Supervisor(**dict(settings))
         for name, url in self._agents():
             if not name:
                 supervisor.add_agent(url)

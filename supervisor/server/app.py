@@ -43,7 +43,7 @@ def create_app(engine: Engine) -> Starlette:
         Mount("/static", page),
     ]
     middleware = [Middleware(Gate, engine)]
-    if origins := [origin.rstrip("/") for origin in server.cors_origins]:
+    if origins := server.cors_origins:
         cors = Middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
         middleware.insert(0, cors)
 

@@ -53,7 +53,7 @@ class Gate:
         public = urlsplit(settings.server.public_url or "")
         self._prefix = public.path
         self._hosts = {public.hostname or "localhost", *map(str.lower, self._server.allowed_hosts)}
-        self._origins = {origin.rstrip("/").lower() for origin in self._server.cors_origins}
+        self._origins = {origin.lower() for origin in self._server.cors_origins}
         self._origins |= {f"{public.scheme}://{public.netloc}".lower()}
         self._on_loopback = is_loopback(self._server.host)
 

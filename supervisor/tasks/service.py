@@ -20,9 +20,15 @@ from supervisor.tasks.records import Entry, History
 from supervisor.tasks.runner import Runner
 from supervisor.tasks.stores.base import Lost, Position, Query, Record, unavailable
 
-_NO_SECRET = {"accept-language", "user-agent", "x-request-id", "x-correlation-id", "x-timezone"}
-"""Forwarded headers that may be stored. Any other is taken for a credential."""
 _TRACE = {"traceparent", "tracestate"}
+_NO_SECRET = _TRACE | {
+    "accept-language",
+    "user-agent",
+    "x-request-id",
+    "x-correlation-id",
+    "x-timezone",
+}
+"""Headers that may be stored. Any other that an agent gets is taken for a credential."""
 _MAX_DEPTH = 16
 
 
@@ -142,8 +148,8 @@ class Tasks:
             key=key,
             caller=asker.caller,
             named=named,
-            headers={name: value for name, value in headers.items() if name in _NO_SECRET | _TRACE},
-            credentials=sorted(headers.keys() - _NO_SECRET - _TRACE),
+            headers={name: value for name, value in headers.items() if name in _NO_SECRET},
+            credentials=sorted(headers.keys() - _NO_SECRET),
         )
         entries: list[Entry] = [((1, 1), accepted)]
         run = (history := History.of(entries)).run

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from starlette.responses import JSONResponse
 
+from supervisor import Supervisor
 from supervisor.cli.cases import read_cases
 from supervisor.cli.remote import RemoteSupervisor
-from supervisor.cli.team import TeamFlags
 from tests.support.agent import chunk, data, message, never, says, status
 from tests.support.model import Model
 from tests.support.servers import cli, command, free_port, listener, until
@@ -178,7 +178,7 @@ async def test_route_scores_cases_and_shows_what_is_confused(team_file):
 )
 def test_cases_are_read_as_people_save_them(team_file, name, text):
     (path := team_file.with_name(name)).write_text(text, "utf-16")
-    team = TeamFlags(team_file, [], {}).supervisor()._engine.team
+    team = Supervisor.from_config(team_file)._engine.team
     assert read_cases(path, team) == [("a, b", {"apps", "bills"}), ("c", set())]
     path.write_text(text.replace("bills", "bils"))
     with pytest.raises(
@@ -190,4 +190,4 @@ def test_cases_are_read_as_people_save_them(team_file, name, text):
 def test_a_case_without_a_question_is_refused_by_its_line(team_file):
     (path := team_file.with_name("a.csv")).write_text("text,agents\nhello,apps\n ,apps\n")
     with pytest.raises(ValueError, match="line 3: text: the question is empty"):
-        read_cases(path, TeamFlags(team_file, [], {}).supervisor()._engine.team)
+        read_cases(path, Supervisor.from_config(team_file)._engine.team)
