@@ -80,6 +80,14 @@ class Agent:
     def cancels(self):
         return [params["id"] for params in self.calls("CancelTask")]
 
+    def restore(self, tasks):
+        """Take up the tasks that an agent had when a fixture was recorded."""
+        self.tasks |= tasks
+        self._streams |= {task_id: [] for task_id in tasks}
+
+    def play(self, task_id, steps):
+        self._playing[task_id] = asyncio.create_task(self._play(self.tasks[task_id], steps))
+
     def stop(self):
         for playing in self._playing.values():
             playing.cancel()
@@ -127,8 +135,7 @@ class Agent:
         self._streams.setdefault(task_id, [])
         turns = sum(m["role"] == "ROLE_USER" for t in self.tasks.values() for m in t["history"])
         script = self.scripts[min(turns, len(self.scripts)) - 1]
-        steps = script(sent) if callable(script) else script
-        self._playing[task_id] = asyncio.create_task(self._play(task, steps))
+        self.play(task_id, script(sent) if callable(script) else script)
         return task
 
     async def _play(self, task, steps):
