@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, quantiles
 
-from supervisor.planning.embeddings import Embedder, EmbeddingRouter
-from supervisor.planning.router import Profile, Router, Topic
-from supervisor.planning.words import WordRouter
+from supervisor.planning.routing.embeddings import Embedder, EmbeddingRouter
+from supervisor.planning.routing.router import Profile, Router, Topic
+from supervisor.planning.routing.words import WordRouter
 
 # Each row's set, and the numbers of agents that its cases have.
 ROWS = {

@@ -13,7 +13,7 @@ from pathlib import Path
 import rig
 import uvloop
 
-from supervisor.tasks.stores import store_at
+from supervisor.stores import store_at
 
 
 @contextlib.asynccontextmanager

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from protocol.errors import A2AError
-    from supervisor.agents.registry import Registry, registry
-    from supervisor.agents.rich import Code, File, Question, RichReply
     from supervisor.api import Supervisor
-    from supervisor.results import Answer, Update
+    from supervisor.core.updates import Answer, Update
+    from supervisor.team.registry import Registry, registry
+    from supervisor.team.rich import Code, File, Question, RichReply
 
 __all__ = [
     "A2AError",
@@ -25,10 +25,10 @@ __all__ = [
 
 _HOMES = {
     "protocol.errors": ("A2AError",),
-    "supervisor.agents.registry": ("Registry", "registry"),
-    "supervisor.agents.rich": ("Code", "File", "Question", "RichReply"),
+    "supervisor.team.registry": ("Registry", "registry"),
+    "supervisor.team.rich": ("Code", "File", "Question", "RichReply"),
     "supervisor.api": ("Supervisor",),
-    "supervisor.results": ("Answer", "Update"),
+    "supervisor.core.updates": ("Answer", "Update"),
 }
 
 if not TYPE_CHECKING:

@@ -10,19 +10,19 @@ from starlette.applications import Starlette
 
 from protocol import codec, params
 from protocol.models import Json, new_id
-from supervisor import config
-from supervisor.agents.local import LocalAgent
-from supervisor.agents.registry import Registry, Source
-from supervisor.agents.registry import registry as default_registry
-from supervisor.agents.remote import RemoteAgent
+from supervisor.core.events import Caller
+from supervisor.core.updates import Answer, Update, update_of
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
-from supervisor.progress import Caller
-from supervisor.results import Answer, Update, update_of
+from supervisor.runs import records, wire
+from supervisor.runs.tasks import Asker
 from supervisor.server.app import create_app
-from supervisor.settings import AgentOptions, AgentSettings, Settings
-from supervisor.tasks import records, wire
-from supervisor.tasks.service import Asker
+from supervisor.settings import reading
+from supervisor.settings.schema import AgentOptions, AgentSettings, Settings
+from supervisor.team.a2a.member import RemoteAgent
+from supervisor.team.python import LocalAgent
+from supervisor.team.registry import Registry, Source
+from supervisor.team.registry import registry as default_registry
 
 
 class Supervisor:
@@ -51,7 +51,7 @@ class Supervisor:
     ) -> None:
         if isinstance(settings.get("model"), str):
             settings["model"] = {"name": settings["model"]}
-        self._engine = Engine(config.validate(Settings, {"store": "memory://", **settings}))
+        self._engine = Engine(reading.validate(Settings, {"store": "memory://", **settings}))
         self._registry = registry or default_registry
         listed = [agents] if isinstance(agents, str) else agents
         named = agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
@@ -67,7 +67,7 @@ class Supervisor:
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
         """A supervisor with the settings that `serve` would have, the SQLite store included."""
-        return cls(**dict(config.load(path, overrides)))
+        return cls(**dict(reading.load(path, overrides)))
 
     @property
     def agent_names(self) -> list[str]:
@@ -80,11 +80,11 @@ class Supervisor:
         """
         engine = self._engine
         if isinstance(agent, str):
-            settings = config.validate(AgentSettings, {**options, "url": agent})
+            settings = reading.validate(AgentSettings, {**options, "url": agent})
             engine.team.add(RemoteAgent(name or "", settings, engine.settings.limits))
         elif callable(agent):
             name = name or getattr(agent, "__name__", type(agent).__name__)
-            engine.team.add(LocalAgent(str(name), agent, config.validate(AgentOptions, options)))
+            engine.team.add(LocalAgent(str(name), agent, reading.validate(AgentOptions, options)))
         else:
             raise SettingsError(
                 f"an agent is a URL or an async function, not {type(agent).__name__}"

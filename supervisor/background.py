@@ -6,7 +6,7 @@ from typing import TypeVarTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from supervisor import logs
+from supervisor.observe import logs
 
 Args = TypeVarTuple("Args")
 

@@ -6,16 +6,16 @@ import contextvars
 
 import anyio
 
-from supervisor.agents.team import Team
 from supervisor.background import Background
-from supervisor.calls import Services
+from supervisor.observe.telemetry import Telemetry
 from supervisor.planning.planner import Planner
-from supervisor.settings import Settings
-from supervisor.tasks.owner import Workplace
-from supervisor.tasks.push import Pusher
-from supervisor.tasks.service import Tasks
-from supervisor.tasks.stores import store_at
-from supervisor.telemetry import Telemetry
+from supervisor.runs.calls import Services
+from supervisor.runs.owner import Workplace
+from supervisor.runs.push import Pusher
+from supervisor.runs.tasks import Tasks
+from supervisor.settings.schema import Settings
+from supervisor.stores import store_at
+from supervisor.team.team import Team
 
 
 class Engine:

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 import supervisor
-from supervisor import config
-from supervisor.settings import AgentSettings, OAuth, Section, Settings
+from supervisor.settings import reading
+from supervisor.settings.schema import AgentSettings, OAuth, Section, Settings
 from tests.support.agent import data, says
 from tests.support.servers import Process
 
@@ -94,7 +94,7 @@ def test_settings_snippets_load(tmp_path, monkeypatch, text):
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, name)
     (path := tmp_path / "team.toml").write_text(text)
-    assert config.load(path, {}) != Settings()
+    assert reading.load(path, {}) != Settings()
 
 
 def sections():

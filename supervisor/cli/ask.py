@@ -10,14 +10,16 @@ from pathlib import Path
 from rich.console import Console
 
 from protocol.models import WAITING, Part, State
-from supervisor import config, logs, markdown
 from supervisor.cli import prompt, view
 from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import one_line, printable, printable_json, without_escapes
+from supervisor.core import markdown
+from supervisor.core.updates import Answer, Update
 from supervisor.errors import SettingsError
-from supervisor.results import Answer, Update
-from supervisor.settings import read_url
+from supervisor.observe import logs
+from supervisor.settings import reading
+from supervisor.settings.schema import read_url
 
 _CONFIG = "A2A_SUPERVISOR_CONFIG"
 
@@ -31,7 +33,7 @@ def run(
     task_id: str | None,
     as_json: bool,
 ) -> int:
-    question = config.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
+    question = reading.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
     if not question.strip():
         raise SettingsError("the question is empty")
     if not token.strip().isprintable():

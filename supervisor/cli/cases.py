@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protocol.dialects import obj
-from supervisor import config
-from supervisor.agents.team import Team
 from supervisor.errors import SettingsError
-from supervisor.settings import fold, suggest
+from supervisor.settings import reading
+from supervisor.settings.schema import fold, suggest
+from supervisor.team.team import Team
 
 _KEYS = {"text": "text", "question": "text", "agents": "agents", "agent": "agents"}
 
@@ -47,7 +47,7 @@ def read_cases(path: Path, team: Team) -> list[Case]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    text = re.sub(r"(?m)^```\w*$", "", config.read_text(path))  # As pasted from a chat.
+    text = re.sub(r"(?m)^```\w*$", "", reading.read_text(path))  # As pasted from a chat.
     if path.suffix.lower() in (".csv", ".tsv"):
         yield from _table(path, text)
         return

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from protocol.cards import Card
 from protocol.errors import Refusal, Unavailable
-from supervisor import logs
-from supervisor.agents.remote import RemoteAgent
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
 from supervisor.errors import CallError, SettingsError
-from supervisor.planning.steps import ModelError
+from supervisor.observe import logs
+from supervisor.planning.conclusion import ModelError
 from supervisor.server.auth import Authenticator
 from supervisor.server.gate import exposure
-from supervisor.settings import Settings, suggest
-from supervisor.tasks.stores import store_at
-from supervisor.tasks.stores.sqlite import SqliteStore
+from supervisor.settings.schema import Settings, suggest
+from supervisor.stores import store_at
+from supervisor.stores.sqlite import SqliteStore
+from supervisor.team.a2a.member import RemoteAgent
 
 Row = list[str]
 

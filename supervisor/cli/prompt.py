@@ -10,9 +10,9 @@ from protocol.dialects import obj, string
 from protocol.models import Json, Part
 from supervisor.cli import view
 from supervisor.cli.terminal import one_line
-from supervisor.markdown import cell
-from supervisor.results import Answer
-from supervisor.server import forms
+from supervisor.core import forms
+from supervisor.core.markdown import cell
+from supervisor.core.updates import Answer
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 

@@ -11,8 +11,8 @@ from yarl import URL
 from protocol import client, errors
 from protocol.cards import Interface
 from protocol.models import ACTIVE, Message, Part, State, Task, new_id
-from supervisor.agents.connection import new_session, proxy_for
-from supervisor.results import Answer, Update, update_of
+from supervisor.core.updates import Answer, Update, update_of
+from supervisor.team.a2a.connection import new_session, proxy_for
 
 _PATIENCE = 60
 _START_UP = 2

@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 from protocol.models import Message
-from supervisor import logs
 from supervisor.cli import scores
 from supervisor.cli.cases import read_cases
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
+from supervisor.core.events import Caller
 from supervisor.engine import Engine
-from supervisor.planning.router import Choice
-from supervisor.progress import Caller
+from supervisor.observe import logs
+from supervisor.planning.routing.router import Choice
 
 
 def run(flags: TeamFlags, question: str | None, cases: Path | None, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from protocol.models import Json
 from supervisor.cli.cases import Case
 from supervisor.cli.terminal import columns, one_line
-from supervisor.planning.router import Choice
+from supervisor.planning.routing.router import Choice
 
 _NOBODY = "(none)"
 

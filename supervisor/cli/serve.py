@@ -8,12 +8,12 @@ import sys
 
 import uvicorn
 
-from supervisor import logs, telemetry
 from supervisor.cli.team import TeamFlags
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
+from supervisor.observe import logs, telemetry
 from supervisor.server.gate import exposure
-from supervisor.settings import Settings
+from supervisor.settings.schema import Settings
 
 
 class Server(uvicorn.Server):

@@ -4,13 +4,13 @@ import asyncio
 
 from protocol.errors import TaskNotFound
 from protocol.models import text_of, timestamp
-from supervisor import progress as p
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns, one_line
-from supervisor.run import Run
-from supervisor.tasks import records
-from supervisor.tasks.stores import store_at
-from supervisor.tasks.stores.base import Store
+from supervisor.core import events as ev
+from supervisor.core.run import Run
+from supervisor.runs import records
+from supervisor.stores import store_at
+from supervisor.stores.base import Store
 
 
 def run(flags: TeamFlags, task_id: str | None) -> None:
@@ -40,9 +40,9 @@ async def _timeline(store: Store, task_id: str) -> str:
     run = records.History.of(entries).run
     rows, epoch = [], 1
     for (own_epoch, _), event in entries:
-        if isinstance(event, p.Change) and (line := _describe(run, event)):
+        if isinstance(event, ev.Change) and (line := _describe(run, event)):
             when = f"{event.at - run.accepted.at:+.3f} s"
-            if own_epoch > epoch and not isinstance(event, p.Replied):
+            if own_epoch > epoch and not isinstance(event, ev.Replied):
                 rows.append(["", "taken over", f"epoch {own_epoch}"])
             epoch = own_epoch
             rows.append([when, *line])
@@ -56,24 +56,24 @@ async def _timeline(store: Store, task_id: str) -> str:
     return f"{columns(head)}\n\n{columns(rows)}"
 
 
-def _describe(run: Run, event: p.Change) -> tuple[str, str] | None:
+def _describe(run: Run, event: ev.Change) -> tuple[str, str] | None:
     match event:
-        case p.Heard():
-            name = "asked" if isinstance(event, p.Accepted) else "replied"
+        case ev.Heard():
+            name = "asked" if isinstance(event, ev.Accepted) else "replied"
             return name, text_of(event.message["parts"])[:200]
-        case p.Planned():
+        case ev.Planned():
             agents = ", ".join(question.agent for question in event.questions) or "nobody"
             return "plan", f"{agents} ({'; '.join(filter(None, [event.reason, event.fallback]))})"
-        case p.Started():
+        case ev.Started():
             return "started", f"{event.agent}, call {event.call}"
-        case p.Ended():
+        case ev.Ended():
             took = f"{event.agent}, call {event.call}, after {run.calls[event.call].duration:.3f} s"
             return ("completed", took) if event.reply else ("failed", f"{took}: {event.error}")
-        case p.Waiting():
+        case ev.Waiting():
             return event.state.label, f"{event.agent}: {text_of(event.parts)[:200]}"
-        case p.Answered():
+        case ev.Answered():
             about = event.artifact["metadata"]
             return "answer", f"mode {about['mode']}, {about['sub_agents_completed']} agents"
-        case p.Finished():
+        case ev.Finished():
             return "end", f"{event.state.label} {event.reason}"
     return None

@@ -8,7 +8,7 @@ from supervisor.errors import SettingsError
 
 if TYPE_CHECKING:
     from supervisor.api import Supervisor
-    from supervisor.settings import Settings
+    from supervisor.settings.schema import Settings
 
 
 class TeamFlags(NamedTuple):
@@ -18,8 +18,8 @@ class TeamFlags(NamedTuple):
     """Settings by section, with None for a flag that was not given."""
 
     def settings(self, **forced: Any) -> "Settings":
-        from supervisor import config
-        from supervisor.settings import fold
+        from supervisor.settings import reading
+        from supervisor.settings.schema import fold
 
         named: dict[str, Any] = {}
         for name, url in self._agents():
@@ -27,7 +27,7 @@ class TeamFlags(NamedTuple):
                 raise SettingsError(f"--agent: two agents are named {name!r}; rename one")
             if name:
                 named[name] = {"url": url}
-        return config.load(self.config, _given({**self.others, "agents": named, **forced}))
+        return reading.load(self.config, _given({**self.others, "agents": named, **forced}))
 
     def supervisor(self, settings: "Settings") -> "Supervisor":
         """With those settings, and the agents that the flags give no name."""

@@ -15,9 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 from protocol.models import Json, Part, is_prose
-from supervisor import markdown
 from supervisor.cli.terminal import one_line, printable, printable_json
-from supervisor.results import Update
+from supervisor.core import markdown
+from supervisor.core.updates import Update
 
 
 @dataclass

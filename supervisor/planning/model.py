@@ -10,13 +10,13 @@ from pydantic_ai import direct, exceptions, models, providers
 from pydantic_ai import messages as m
 from pydantic_ai.tools import ToolDefinition
 
-from supervisor.agents.agent import Agent
+from supervisor.core.events import Draft, Planned, Question
+from supervisor.core.run import Run
 from supervisor.errors import SettingsError
 from supervisor.planning import prompts
-from supervisor.planning.steps import Conclusion, Emit, ModelError
-from supervisor.progress import Draft, Planned, Question
-from supervisor.run import Run
-from supervisor.settings import ModelSettings
+from supervisor.planning.conclusion import Conclusion, Emit, ModelError
+from supervisor.settings.schema import ModelSettings
+from supervisor.team.member import Agent
 
 _ARGUMENTS = {
     "type": "object",

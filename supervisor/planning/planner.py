@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from supervisor import answer, logs, telemetry
-from supervisor.agents.team import Team
+from supervisor.core import answer
+from supervisor.core.events import Planned, Question
+from supervisor.core.run import Run
 from supervisor.errors import MissingExtra
-from supervisor.planning.dispatch import Dispatcher
-from supervisor.planning.steps import Conclusion, Emit, ModelError
-from supervisor.progress import Planned, Question
-from supervisor.run import Run
-from supervisor.settings import ModelSettings, Settings
+from supervisor.observe import logs, telemetry
+from supervisor.planning.conclusion import Conclusion, Emit, ModelError
+from supervisor.planning.routing.dispatch import Dispatcher
+from supervisor.settings.schema import ModelSettings, Settings
+from supervisor.team.team import Team
 
 if TYPE_CHECKING:
     from supervisor.planning.model import Model

@@ -7,8 +7,8 @@ from typing import Any
 
 from protocol import codec
 from protocol.models import Part, is_prose, media_type
-from supervisor.agents.agent import Agent
-from supervisor.run import Call, Run, Turn
+from supervisor.core.run import Call, Run, Turn
+from supervisor.team.member import Agent
 
 DONE = "DONE"
 

@@ -18,7 +18,8 @@ from protocol.cards import WELL_KNOWN
 from protocol.errors import A2AError, Unavailable
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import a2a, agui, card, chat, openai
+from supervisor.server import card, chat
+from supervisor.server.doors import a2a, agui, openai
 from supervisor.server.gate import Gate, admitted
 
 

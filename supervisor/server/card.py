@@ -13,9 +13,9 @@ from starlette.responses import Response
 from protocol import codec
 from protocol.cards import Skill
 from protocol.models import Json
-from supervisor.agents.agent import Agent
 from supervisor.engine import Engine
-from supervisor.tasks.wire import EXTENSION
+from supervisor.runs.wire import EXTENSION
+from supervisor.team.member import Agent
 
 _MODES = ["text/plain", "application/json", "*/*"]
 

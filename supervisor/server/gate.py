@@ -11,12 +11,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from protocol.cards import WELL_KNOWN
 from protocol.errors import Forbidden, Refusal
 from protocol.responses import error_response
-from supervisor import logs
 from supervisor.engine import Engine
+from supervisor.observe import logs
+from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.auth import Authenticator
 from supervisor.server.rate import RateLimit
-from supervisor.settings import Settings
-from supervisor.tasks.service import Asker, Tasks
+from supervisor.settings.schema import Settings
 
 _PROBES = ("/healthz", "/readyz")
 _PUBLIC = ("/", "/favicon.ico", *_PROBES, *WELL_KNOWN)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from protocol import chunks
 from protocol.dialects import read_event
-from supervisor.agents.reader import ReplyReader
+from supervisor.team.a2a.reading.reader import ReplyReader
 from tests.support.agent import artifact, data
 
 UPDATES = st.builds(

@@ -1,0 +1,61 @@
+"""Forms in agents' questions: a JSON Schema, or CAIPE's `input_fields`."""
+
+from typing import Any
+
+from protocol.dialects import obj, objects, string
+from protocol.models import Json, Part
+from supervisor.core.markdown import cell
+
+_TYPES: dict[str, Json] = {
+    "boolean": {"type": "boolean"},
+    "number": {"type": "number"},
+    "url": {"type": "string", "format": "uri"},
+    "email": {"type": "string", "format": "email"},
+}
+
+
+def schema_of(question: list[Part]) -> Json | None:
+    """The JSON Schema of a question's form, if it has one."""
+    for data in (obj(part.get("data")) for part in question):
+        if fields := _fields(data):
+            return {
+                "type": "object",
+                "title": string(data, "input_title"),
+                "properties": {string(f, "field_name"): _property(f) for f in fields},
+                "required": [string(f, "field_name") for f in fields if f.get("required")],
+            }
+        for schema in (
+            data,
+            *(obj(data.get(key)) for key in ("schema", "form", "requestedSchema")),
+        ):
+            if obj(schema.get("properties")):
+                return schema
+    return None
+
+
+def reply_parts(question: list[Part], values: Any) -> list[Part]:
+    """A filled-in form as its agent wants it: data for a schema, and otherwise lines of text."""
+    takes_lines = any(_fields(obj(part.get("data"))) for part in question)
+    if not isinstance(values, dict):
+        return [{"text": "OK" if values is None else cell(values)}]
+    if schema_of(question) and not takes_lines:
+        return [{"data": values}]
+    return [{"text": "\n".join(f"{name}: {_line(value)}" for name, value in values.items())}]
+
+
+def _fields(data: Json) -> list[Json]:
+    return objects(data.get("input_fields") or obj(data.get("metadata")).get("input_fields"))
+
+
+def _property(field: Json) -> Json:
+    kind, choices = string(field, "field_type"), field.get("field_values")
+    schema = _TYPES.get(kind, {"type": "string"})
+    if choices and isinstance(choices, list):
+        several = {"type": "array", "items": {"enum": choices}}
+        schema = several if kind == "multiselect" else {**schema, "enum": choices}
+    return {**schema, "description": string(field, "field_description")}
+
+
+def _line(value: Any) -> str:
+    text = ", ".join(map(cell, value)) if isinstance(value, list) else cell(value)
+    return " ".join(text.splitlines())

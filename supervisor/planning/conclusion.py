@@ -1,0 +1,39 @@
+"""What planning can come to: more calls, or the words to end with."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from protocol.models import Json
+from supervisor.core.events import Event, Planned
+
+Emit = Callable[[Event], None]
+
+
+@dataclass
+class Conclusion:
+    """No more agents are needed."""
+
+    words: str = ""
+    """A model's text or our own. Without any, the agents' texts stand as they are."""
+    usage: dict[str, int] = field(default_factory=dict)
+    fallback: str = ""
+
+    def metadata(self, plans: Sequence[Planned]) -> Json:
+        """The run's token usage, fallbacks and unknown agents, where there are any."""
+        steps: list[Planned | Conclusion] = [*plans, self]
+        usage: Counter[str] = Counter()
+        for step in steps:
+            usage.update(step.usage)
+        fallback = "; ".join(step.fallback for step in steps if step.fallback)
+        unknown = [name for plan in plans for name in plan.unavailable]
+        about = {"usage": dict(usage), "model_fallback": fallback, "agents_unavailable": unknown}
+        return {key: value for key, value in about.items() if value}
+
+
+class ModelError(Exception):
+    """The model gave nothing usable. The message says why, and holds no secret."""
+
+    def __init__(self, why: str, usage: dict[str, int] | None = None) -> None:
+        super().__init__(why)
+        self.usage = usage or {}

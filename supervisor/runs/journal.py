@@ -1,0 +1,159 @@
+"""The journal of a run that we own: it numbers events, stores them, and shows them to readers.
+
+A change of state is shown only once it is stored, and holds back what follows it. Live text is
+shown at once and stored behind. Readers share the one list, each with a cursor of its own, so a
+slow reader costs no memory and holds up nobody.
+"""
+
+import asyncio
+import bisect
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+
+import anyio
+
+from protocol.errors import Unavailable
+from protocol.models import TERMINAL
+from supervisor.core import events as ev
+from supervisor.core.run import Run
+from supervisor.observe import logs
+from supervisor.runs import records
+from supervisor.runs.records import Entry
+from supervisor.stores.base import Lost, Position, Record, Store
+
+_BATCH_TEXT = 2**18
+"""Characters after which a reader's batch is cut, so that catching up needs little memory."""
+
+
+class Journal:
+    def __init__(self, store: Store, history: records.History, epoch: int) -> None:
+        """`history` is what the store already holds."""
+        self.run: Run = history.run
+        self.epoch = epoch
+        self.closed = False
+        self.has_hooks = False
+        self._store = store
+        self._entries = list(history.entries)
+        last_epoch, last_number = self._entries[-1][0]
+        self._number = last_number if last_epoch == epoch else 0
+        self._shown = self._stored = self._must_store = len(self._entries)
+        self._waiters: list[asyncio.Future[None]] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def shown(self) -> list[Entry]:
+        return self._entries[: self._shown]
+
+    @property
+    def settled(self) -> bool:
+        """Whether every change so far is stored."""
+        return self._stored >= self._must_store
+
+    def emit(self, event: ev.Event) -> None:
+        """Add an event. Nothing follows the task's end, and nothing is stored once we close."""
+        if self.run.status["state"] in TERMINAL:
+            return
+        self._number += 1
+        self._entries.append(((self.epoch, self._number), event))
+        if isinstance(event, ev.Change):
+            self.run.apply(event)
+            self._must_store = len(self._entries)
+            self._due.set()
+            return
+        if self._stored >= self._must_store:
+            self._shown += 1
+            self._wake()
+        self._timer = self._timer or self._loop.call_later(self._store.lag, self._due.set)
+
+    async def commit(self) -> None:
+        """Wait until every change so far is stored.
+
+        Raises:
+            Lost: we no longer own the run.
+        """
+        target = self._must_store
+        while self._stored < target:
+            if self.closed:
+                raise Lost
+            await self._changed()
+
+    def close(self) -> None:
+        self.closed = True
+        self._due.set()
+        self._wake()
+
+    async def follow(self, after: Position) -> AsyncGenerator[list[Entry], None]:
+        """The events after a position, in batches, until the journal closes."""
+        cursor = bisect.bisect_right(self._entries, after, key=lambda entry: entry[0])
+        while cursor < self._shown or not self.closed:
+            if cursor >= self._shown:
+                await self._changed()
+                continue
+            start, size = cursor, 0
+            while cursor < self._shown and size < _BATCH_TEXT:
+                event = self._entries[cursor][1]
+                size += 300 + len(event.text) if isinstance(event, ev.Live) else 300
+                cursor += 1
+            yield self._entries[start:cursor]
+
+    async def write(
+        self, hold: Callable[[], float | None], on_stored: Callable[[ev.Change], None]
+    ) -> None:
+        """Store events as they come, until the journal closes.
+
+        Raises:
+            Lost: we no longer own the run.
+        """
+        while not self.closed:
+            await self._due.wait()
+            self._due.clear()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if self.closed or not (entries := self._entries[self._stored :]):
+                continue
+            changes = [event for _, event in entries if isinstance(event, ev.Change)]
+            moved = any(
+                isinstance(c, ev.Waiting | ev.Replied | ev.Resumed | ev.Finished) for c in changes
+            )
+            await self._append(entries, records.record_of(self.run) if moved else None, hold())
+            self._stored += len(entries)
+            for change in changes:
+                on_stored(change)
+            self._show()
+
+    async def _append(
+        self, entries: list[Entry], record: Record | None, hold: float | None
+    ) -> None:
+        """Try the same batch until it is stored: an attempt that seemed to fail may have landed."""
+        batch, pause = records.pack(entries), 0.05
+        while True:
+            with contextlib.suppress(Unavailable):
+                self.has_hooks = await self._store.append(self.run.id, batch, record, hold)
+                return
+            if self.closed:
+                raise Lost
+            if pause == 0.05:
+                logs.warning("Store is unavailable; the run waits for it", **self.run.ids)
+            await anyio.sleep(pause := min(pause * 2, 1))
+
+    def _show(self) -> None:
+        """Show all that is stored, and the live text after it, up to the next change."""
+        shown = max(self._shown, self._stored)
+        while shown < len(self._entries) and isinstance(self._entries[shown][1], ev.Live):
+            shown += 1
+        if shown != self._shown:
+            self._shown = shown
+            self._wake()
+
+    def _changed(self) -> "asyncio.Future[None]":
+        self._waiters.append(waiter := self._loop.create_future())
+        return waiter
+
+    def _wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()

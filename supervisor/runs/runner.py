@@ -1,0 +1,194 @@
+"""The runs that this server owns: taking them on, keeping their leases, and handing them over."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+import anyio
+
+from protocol.errors import RateLimited, Unavailable
+from protocol.models import ACTIVE, State
+from supervisor.core import events as ev
+from supervisor.core.run import Run, Turn
+from supervisor.observe import logs
+from supervisor.runs import records
+from supervisor.runs.owner import Owner, Workplace
+from supervisor.runs.records import History
+from supervisor.stores.base import Lost, Query
+
+_TURNS = 20
+
+
+class Runner:
+    def __init__(self, place: Workplace, retention: float) -> None:
+        self.draining = False
+        self.stopped = False
+        self._place, self._store, self._retention = place, place.store, retention
+        self._owners: dict[str, Owner] = {}
+        self._working: dict[str, set[str]] = {}
+        self._total = 0
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        place.services.telemetry.active.set_function(lambda: self._total)
+
+    def owner(self, task_id: str) -> Owner | None:
+        owner = self._owners.get(task_id)
+        return owner if owner and not owner.journal.closed else None
+
+    def working_on(self, fingerprint: str) -> str:
+        """The id of our working run that began with a message, if there is one."""
+        runs = (owner.run for owner in self._owners.values() if owner.run.state in ACTIVE)
+        return next((run.id for run in runs if run.accepted.fingerprint == fingerprint), "")
+
+    def lock(self, task_id: str) -> asyncio.Lock:
+        """Held around a claim, so that this server never competes with itself."""
+        return self._locks.setdefault(task_id, asyncio.Lock())
+
+    @contextlib.contextmanager
+    def admitting(self, run: Run) -> Iterator[None]:
+        """Count a run as working from now on, unless the block leaves it without an owner.
+
+        Raises:
+            Refusal: there is no room, or we are shutting down.
+        """
+        limits, caller = self._place.services.limits, run.accepted.caller.id
+        if self.draining:
+            raise Unavailable("this server is shutting down; try again", retry_after=1)
+        if self._total >= limits.concurrent_runs:
+            raise RateLimited(f"the limit of {limits.concurrent_runs} runs at once is reached", 1)
+        own = limits.concurrent_runs_per_caller or limits.concurrent_runs
+        if len(self._working.get(caller, ())) >= own:
+            raise RateLimited(f"your limit of {own} runs at once is reached", 1)
+        self._count(run, True)
+        try:
+            yield
+        finally:
+            owner = self.owner(run.id)
+            self._count(run, owner is not None and owner.run.state in ACTIVE)
+
+    def start(self, history: History, epoch: int, headers: Mapping[str, str]) -> Owner:
+        """Own a run. Its work begins at the next turn of the event loop."""
+        owner = self._owners[history.run.id] = Owner(self._place, history, epoch, headers)
+        owner.on_busy = lambda busy: self._count(history.run, busy)
+        self._place.services.background.spawn(self._work, owner)
+        return owner
+
+    async def claim(
+        self, task_id: str, states: Collection[State] | None, headers: Mapping[str, str]
+    ) -> Owner | None:
+        """Take a task from the store, if it is in one of `states`, or without them is overdue."""
+        if (epoch := await self._store.claim(task_id, states)) is None:
+            return None
+        if not (entries := records.unpack(await self._store.read(task_id))):
+            return None
+        history = History.of(entries)
+        history.run.earlier = await self.conversation(history.run)
+        return self.start(history, epoch, headers)
+
+    async def conversation(self, run: Run) -> list[Turn]:
+        query = Query(run.accepted.caller.id, run.context_id, limit=_TURNS)
+        found, _ = await self._store.search(query)
+        return [
+            records.summary_of(record).turn for record in reversed(found) if record.id != run.id
+        ]
+
+    async def keep_leases(self) -> None:
+        while True:
+            await anyio.sleep(self._place.lease / 4)
+            owners = {task_id: o for task_id, o in self._owners.items() if not o.journal.closed}
+            if not owners:
+                continue
+            with contextlib.suppress(Unavailable):
+                held = [(task_id, owner.journal.epoch) for task_id, owner in owners.items()]
+                for task_id in await self._store.hold(held, self._place.lease):
+                    logs.warning("Run was taken over", **owners[task_id].run.ids)
+                    owners[task_id].let_go()
+
+    async def recover(self) -> None:
+        """Take over each task that is due: its owner died, or its wait has run out."""
+        while not self.draining:
+            try:
+                due = [id_ for id_ in await self._store.overdue(1000) if not self.owner(id_)]
+            except Unavailable as error:
+                logs.warning("Store is unavailable", error=str(error))
+                # Live owners could not renew either. They get time to, once the store is back.
+                await self._until_store_is_back()
+                await anyio.sleep(self._place.lease / 2)
+                continue
+            room = asyncio.Semaphore(32)
+            async with anyio.create_task_group() as group:
+                for task_id in due:
+                    group.start_soon(self._take_over, task_id, room)
+            await anyio.sleep(min(0.5, self._place.lease / 4))
+
+    async def expire(self) -> None:
+        while True:
+            with contextlib.suppress(Unavailable):
+                while await self._store.expire(int((time.time() - self._retention) * 1e6)):
+                    await anyio.sleep(0.05)
+            await anyio.sleep(min(60, self._retention / 2))
+
+    async def drain(self, grace: float, hurry: Callable[[], bool] = lambda: False) -> None:
+        """Take no more work, let runs finish for a while, and leave the rest to another server."""
+        self.draining = True
+        with anyio.move_on_after(grace):
+            while (self._total or self._place.pusher.busy) and not hurry():
+                await anyio.sleep(0.02)
+        with anyio.move_on_after(2):  # What has already happened must not be lost.
+            for owner in list(self._owners.values()):
+                with contextlib.suppress(Lost):
+                    await owner.journal.commit()
+        self.stopped = True
+        left = [owner for owner in self._owners.values() if not owner.journal.closed]
+        for owner in left:
+            owner.let_go()
+        if left:
+            with anyio.move_on_after(2), contextlib.suppress(Unavailable):
+                await self._store.hold([(o.run.id, o.journal.epoch) for o in left], 0)
+            logs.info("Runs handed over", runs=len(left))
+
+    async def _work(self, owner: Owner) -> None:
+        try:
+            await owner.work()
+        finally:
+            if self._owners.get(owner.run.id) is owner:
+                del self._owners[owner.run.id]
+                self._count(owner.run, False)
+
+    async def _take_over(self, task_id: str, room: asyncio.Semaphore) -> None:
+        try:
+            async with room, self.lock(task_id):
+                if self.draining or self.owner(task_id):
+                    return
+                if not (owner := await self.claim(task_id, None, {})):
+                    return
+        except Unavailable:
+            return
+        except Exception:  # One unreadable task must not end recovery for all the others.
+            logs.exception("Task cannot be recovered", task_id=task_id)
+            return
+        run = owner.run
+        if run.state in ACTIVE:
+            logs.info("Run recovered", **run.ids)
+            if any(isinstance(event, ev.Draft) for _, event in owner.journal.shown):
+                owner.journal.emit(ev.Draft("", restart=True))
+        elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
+            for _, event in owner.journal.shown[-2:]:
+                if isinstance(event, ev.Waiting | ev.Answered | ev.Finished):
+                    self._place.pusher.notify(run, event)
+
+    async def _until_store_is_back(self) -> None:
+        while True:
+            await anyio.sleep(0.5)
+            with contextlib.suppress(Unavailable):
+                await self._store.ping()
+                return logs.info("Store is back")
+
+    def _count(self, run: Run, working: bool) -> None:
+        caller = run.accepted.caller.id
+        own = self._working.setdefault(caller, set())
+        self._total += working - (run.id in own)
+        (own.add if working else own.discard)(run.id)
+        if not own:
+            del self._working[caller]

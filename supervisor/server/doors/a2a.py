@@ -1,0 +1,139 @@
+"""The A2A front door: the protocol's operations, for one caller."""
+
+import base64
+import contextlib
+from collections.abc import Iterable
+from datetime import UTC
+
+from protocol import params
+from protocol.cards import Version
+from protocol.errors import InvalidParams, UnsupportedOperation
+from protocol.models import TERMINAL, PushConfig, StreamResponse, Task, TaskPage
+from protocol.routes import Stream
+from supervisor.core.events import Finished
+from supervisor.runs import records, wire
+from supervisor.runs.push import Hook
+from supervisor.runs.records import History
+from supervisor.runs.tasks import Asker, Tasks
+from supervisor.stores.base import Position, Query, Record
+
+
+class Handler:
+    def __init__(self, tasks: Tasks, asker: Asker, version: Version = "1.0") -> None:
+        self._tasks, self._asker, self._version = tasks, asker, version
+
+    async def send(self, request: params.Send) -> Task:
+        settings = request.configuration or params.SendConfiguration()
+        history = await self._accept(request)
+        if settings.return_immediately:
+            if self._asker.headers.get("idempotency-key"):  # A repeat: it may be further along.
+                history = await self._tasks.load(self._asker, history.run.id)
+        else:
+            async for _ in self._tasks.follow(history, stop_at_question=True):
+                pass
+        return wire.trimmed(records.task_of(history.run), settings.history_length)
+
+    async def stream(self, request: params.Send) -> Stream:
+        length = request.configuration.history_length if request.configuration else None
+        return self._events(await self._accept(request), True, history_length=length)
+
+    async def get(self, request: params.TaskRef) -> Task:
+        history = await self._tasks.load(self._asker, request.id)
+        return wire.trimmed(records.task_of(history.run), request.history_length)
+
+    async def search(self, request: params.TaskQuery) -> TaskPage:
+        after = request.status_timestamp_after
+        since = after.replace(tzinfo=after.tzinfo or UTC).timestamp() if after else 0
+        query = Query(self._asker.caller.id, request.context_id, request.status, round(since * 1e6))
+        size = request.page_size
+        query = query._replace(before=_read_token(request.page_token), limit=size + 1)
+        found, total = await self._tasks.store.search(query)
+        tasks = []
+        for record in found[:size]:
+            task = records.summary_of(record).task
+            if request.include_artifacts:
+                task = {"artifacts": [], **await self.get(params.TaskRef(id=record.id))}
+            tasks.append(wire.trimmed(task, request.history_length))
+        token = _token(found[size - 1]) if len(found) > size else ""
+        return {"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total}
+
+    async def cancel(self, request: params.TaskRef) -> Task:
+        return records.task_of((await self._tasks.cancel(self._asker, request.id)).run)
+
+    async def subscribe(self, request: params.TaskRef) -> Stream:
+        history = await self._tasks.load(self._asker, request.id)
+        after, caught_up = history.entries[-1][0], None
+        if last_id := self._asker.headers.get("last-event-id"):
+            after, caught_up = wire.read_event_id(last_id)
+            after = max(after, history.entries[0][0])
+            history = History.of([entry for entry in history.entries if entry[0] <= after])
+        elif history.run.state in TERMINAL:
+            advice = "get it, or replay it with the header Last-Event-ID: 0"
+            raise UnsupportedOperation(f"the task is {history.run.state.label}; {advice}")
+        else:
+            caught_up = 0
+        first = []
+        if caught_up is not None:
+            for number, event in enumerate(
+                wire.catch_up(history.entries)[caught_up:], caught_up + 1
+            ):
+                event_id = f"{after[0]}-{after[1]}-{number}"
+                first.append((event_id, wire.render(history.run, event, event_id) or {}))
+        return self._events(history, False, first, after)
+
+    async def set_push(self, request: params.PushConfig) -> PushConfig:
+        if not request.task_id:
+            raise InvalidParams("taskId: Field required")
+        run = (await self._tasks.load(self._asker, request.task_id)).run
+        await self._tasks.pusher.put(run, hook := Hook(request.model(run.id), self._version))
+        return hook.config
+
+    async def list_push(self, request: params.PushRef) -> list[PushConfig]:
+        await self._tasks.load(self._asker, request.task_id)
+        return [hook.config for hook in await self._tasks.pusher.hooks(request.task_id)]
+
+    async def delete_push(self, request: params.PushRef) -> None:
+        await self._tasks.load(self._asker, request.task_id)
+        await self._tasks.store.put_hook(request.task_id, request.id, None, pending=False)
+
+    async def _accept(self, request: params.Send) -> History:
+        config = request.configuration and request.configuration.task_push_notification_config
+        hook = Hook(config.model(""), self._version) if config else None
+        return await self._tasks.send(self._asker, request.message.model(), hook)
+
+    async def _events(
+        self,
+        history: History,
+        stop_at_question: bool,
+        first: Iterable[tuple[str, StreamResponse]] = (),
+        after: Position = (0, 0),
+        history_length: int | None = None,
+    ) -> Stream:
+        run = history.run
+        yield [("", {"task": wire.trimmed(records.task_of(run), history_length)}), *first]
+        async with contextlib.aclosing(self._tasks.follow(history, stop_at_question)) as batches:
+            async for batch in batches:
+                events = []
+                for (epoch, number), event in batch:
+                    # A client may be ahead of the store, having read from another replica.
+                    if (epoch, number) <= after and not isinstance(event, Finished):
+                        continue
+                    if shown := wire.render(run, event, event_id := f"{epoch}-{number}"):
+                        events.append((event_id, shown))
+                if events:
+                    yield events
+                    events.clear()  # Or an idle stream would hold its last batch.
+
+
+def _token(record: Record) -> str:
+    return base64.urlsafe_b64encode(f"{record.updated}:{record.id}".encode()).decode()
+
+
+def _read_token(token: str) -> tuple[int, str] | None:
+    if not token:
+        return None
+    try:
+        updated, task_id = base64.urlsafe_b64decode(token).decode().split(":")
+        return min(abs(int(updated)), 2**62), task_id
+    except ValueError:
+        raise InvalidParams("pageToken: not one that this server gave out") from None

@@ -1,0 +1,175 @@
+"""Reading settings as people write them: flags beat variables, which beat the file."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from protocol import codec
+from protocol.models import Json
+from supervisor.errors import SettingsError
+from supervisor.settings.schema import Section, Settings, fold
+
+PREFIX = "A2A_SUPERVISOR_"
+_SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}
+_SECTIONS = ("server", "model", "auth", "limits", "push", "log")
+_PATHS = ("card", "ca", "clientcert", "clientkey")
+
+S = TypeVar("S", bound=Section)
+
+
+def load(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any]) -> Settings:
+    """Settings from a file, the environment and overrides.
+
+    Raises:
+        SettingsError: naming the file or variable, and the key.
+    """
+    text = read_text(Path(path)) if path else ""
+    layers = [(str(path), _parse(text, Path(path)))] if path else []
+    layers += [*_read_environment(text), ("", dict(overrides))]
+    merged: Json = {}
+    for _, layer in layers:
+        merged = _merge(merged, layer)
+    return validate(Settings, merged, layers)
+
+
+def validate(kind: type[S], body: Json, layers: list[tuple[str, Json]] | None = None) -> S:
+    try:
+        return kind.model_validate(body)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        keys = [str(key) for key in fault["loc"] if key != "[key]"]
+        what = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            what = "is required; add it"
+        elif fault["type"] in ("model_type", "dict_type"):
+            what = f"must be a table, like [{'.'.join(keys)}]"
+        unknown = re.match(r"unknown key '(.*?)'", what)
+        source = _source(layers or [], keys + ([unknown[1]] if unknown else []))
+        raise SettingsError(": ".join(filter(None, [source, ".".join(keys), what]))) from None
+
+
+def read_text(path: Path) -> str:
+    """A file's text, in any encoding that an editor saves, with plain line ends."""
+    try:
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def decode(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse(text: str, path: Path) -> Json:
+    try:
+        body = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        hint = "give each its own name" if "twice" in str(error) else "it is not valid TOML"
+        raise SettingsError(f"{path}: {error}; {hint}") from None
+    expanded: Json = _expand(body, path, [])
+    return expanded
+
+
+def _expand(value: Any, path: Path, keys: list[str]) -> Any:
+    """Fill in `${NAME}`, and make file names relative to the settings file."""
+    if isinstance(value, dict):
+        return {key: _expand(item, path, [*keys, key]) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, path, keys) for item in value]
+    if not isinstance(value, str):
+        return value
+
+    def variable(match: re.Match[str]) -> str:
+        if match[0].startswith("$$"):
+            return match[0][1:]
+        if match[1] in os.environ:
+            return os.environ[match[1]]
+        close = difflib.get_close_matches(match[1], list(os.environ), n=1, cutoff=0.85)
+        hint = f"did you mean {close[0]}?" if close else "export it"
+        raise SettingsError(f"{path}: {'.'.join(keys)}: the variable {match[1]} is not set; {hint}")
+
+    text = re.sub(r"\$?\$\{(\w+)\}", variable, value)
+    if len(keys) == 3 and fold(keys[0]) == "agents" and fold(keys[2]) in _PATHS and text.strip():
+        return str(path.parent / Path(text.strip().replace("\\", "/")).expanduser())
+    return text
+
+
+def _read_environment(file: str) -> list[tuple[str, Json]]:
+    layers = []
+    for variable, text in sorted(os.environ.items()):
+        name = variable.removeprefix(PREFIX).lower()
+        # Kubernetes gives a Service of our name variables such as ..._PORT=tcp://10.0.0.1:80.
+        if not variable.startswith(PREFIX) or not text or text.startswith("tcp://"):
+            continue
+        name = re.sub(f"^({'|'.join(_SECTIONS)})_+", r"\1__", _SHORT.get(name, name))
+        keys = name.split("__")
+        if len(keys) == 1 and name not in Settings.model_fields:
+            if f"${{{variable}}}" not in file and (meant := _misspelt(name)):
+                raise SettingsError(f"{variable}: unknown; did you mean {PREFIX}{meant.upper()}?")
+            continue  # The command line's own, or one that the file reads.
+        value: Any = text
+        if text.startswith(("[", "{")):
+            value = _literal(text)
+        for key in reversed(keys):
+            value = {key: value}
+        layers.append((variable, value))
+    return layers
+
+
+def _misspelt(name: str) -> str:
+    """The variable that a name is close to, if any. Other programs may share our prefix."""
+    if close := difflib.get_close_matches(name, [*Settings.model_fields, *_SHORT], 1, 0.85):
+        return close[0]
+    first, _, rest = name.partition("_")
+    if close := difflib.get_close_matches(first, [*_SECTIONS, "agents"], 1, 0.85):
+        return "agents__name__key" if close[0] == "agents" else f"{close[0]}_{rest}"
+    return ""
+
+
+def _literal(text: str) -> Any:
+    try:
+        return codec.loads(text.encode())
+    except ValueError:
+        return text
+
+
+def _merge(base: Json, over: Json) -> Json:
+    merged, spelled = dict(base), {fold(key): key for key in base}
+    for key, value in over.items():
+        key = spelled.get(fold(key), key)
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def _source(layers: list[tuple[str, Json]], keys: list[str]) -> str:
+    """The last layer that sets the most of a key's path."""
+
+    def depth(layer: Any) -> int:
+        for found, key in enumerate(keys):
+            own = {fold(k): v for k, v in layer.items()} if isinstance(layer, dict) else {}
+            if fold(key) not in own:
+                return found
+            layer = own[fold(key)]
+        return len(keys)
+
+    filled = [(name, layer) for name, layer in layers if layer]
+    best = max(reversed(filled) if keys else filled, key=lambda x: depth(x[1]), default=("", {}))
+    return best[0]

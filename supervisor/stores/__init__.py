@@ -1,0 +1,31 @@
+"""The stores, chosen by URL."""
+
+from pathlib import Path
+
+from supervisor.errors import MissingExtra, SettingsError
+from supervisor.stores.base import Store
+from supervisor.stores.sqlite import SqliteStore
+
+
+def store_at(url: str, lease: float, guest: bool = False) -> Store:
+    """A store that is not yet open. A bare path is a SQLite file.
+
+    A guest may open a file beside its server: it takes no lock, and creates and migrates nothing.
+    """
+    scheme, separator, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme == "memory":
+        return SqliteStore(None, lease)
+    if not separator and url:
+        return SqliteStore(Path(url).expanduser(), lease, guest)
+    if scheme == "sqlite" and rest.strip("/"):
+        path = None if rest == "/:memory:" else Path(rest.removeprefix("/")).expanduser()
+        return SqliteStore(path, lease, guest)
+    if scheme in ("redis", "rediss", "valkey", "valkeys"):
+        try:
+            from supervisor.stores.redis import RedisStore
+        except ImportError:
+            raise MissingExtra("a Redis store", "redis") from None
+        return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease)
+    examples = "sqlite:///supervisor.db, memory:// or redis://host:6379/0"
+    raise SettingsError(f"store: cannot use {scheme + separator!r}; write it like {examples}")

@@ -1,0 +1,98 @@
+"""The SQLite file: its tables, its migrations, and the lock that keeps a second server out."""
+
+import sqlite3
+from pathlib import Path
+
+from supervisor.errors import SettingsError
+from supervisor.stores.base import check_format
+
+_APPLICATION_ID = int.from_bytes(b"A2AS")
+
+MIGRATIONS = [
+    """
+    CREATE TABLE tasks (
+        n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, epoch INTEGER NOT NULL, due REAL,
+        caller TEXT NOT NULL, context_id TEXT NOT NULL, state TEXT NOT NULL,
+        updated INTEGER NOT NULL, fingerprint TEXT, key TEXT, summary BLOB NOT NULL
+    );
+    CREATE INDEX by_state ON tasks (caller, state, updated, id);
+    CREATE INDEX by_context ON tasks (context_id, caller);
+    CREATE INDEX by_due ON tasks (due) WHERE due IS NOT NULL;
+    CREATE INDEX by_fingerprint ON tasks (fingerprint) WHERE fingerprint IS NOT NULL;
+    CREATE INDEX by_key ON tasks (key) WHERE key IS NOT NULL;
+
+    CREATE TABLE journal (
+        task INTEGER NOT NULL, epoch INTEGER NOT NULL, last INTEGER NOT NULL, events BLOB NOT NULL,
+        UNIQUE (task, epoch, last)
+    );
+    CREATE TABLE hooks (
+        task INTEGER NOT NULL, id TEXT NOT NULL, hook BLOB NOT NULL, PRIMARY KEY (task, id)
+    );
+    CREATE TABLE probe (id INTEGER PRIMARY KEY, noise BLOB);
+
+    -- Kept by triggers, so that a list's total needs no scan.
+    CREATE TABLE counts (
+        caller TEXT, state TEXT, tasks INTEGER NOT NULL, PRIMARY KEY (caller, state)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER added AFTER INSERT ON tasks BEGIN
+        INSERT INTO counts VALUES (new.caller, new.state, 1)
+            ON CONFLICT (caller, state) DO UPDATE SET tasks = tasks + 1;
+    END;
+    CREATE TRIGGER moved AFTER UPDATE OF state ON tasks WHEN new.state != old.state BEGIN
+        UPDATE counts SET tasks = tasks - 1 WHERE caller = old.caller AND state = old.state;
+        INSERT INTO counts VALUES (new.caller, new.state, 1)
+            ON CONFLICT (caller, state) DO UPDATE SET tasks = tasks + 1;
+    END;
+    CREATE TRIGGER removed AFTER DELETE ON tasks BEGIN
+        UPDATE counts SET tasks = tasks - 1 WHERE caller = old.caller AND state = old.state;
+        DELETE FROM counts WHERE caller = old.caller AND tasks = 0;
+        DELETE FROM journal WHERE task = old.n;
+        DELETE FROM hooks WHERE task = old.n;
+    END;
+    """,
+]
+"""Script N takes a file from format N to format N + 1. A released script is never changed."""
+
+
+def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
+    mode = "rw" if guest else "rwc"
+    address = f"{path.absolute().as_uri()}?mode={mode}" if path else ":memory:"
+    db = sqlite3.connect(
+        address, timeout=1, isolation_level=None, uri=True, check_same_thread=False
+    )
+    try:
+        [(found,)] = db.execute("PRAGMA user_version")
+        [(owner,)] = db.execute("PRAGMA application_id")
+        if owner != _APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise SettingsError(f"store: {path} belongs to another program; name a new file")
+        check_format(found, str(path))
+        if not guest:
+            # NORMAL outlasts any crash of ours; a power cut may cost the last moments' commits.
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+                "PRAGMA journal_size_limit = 16777216"
+            )
+            for version, script in enumerate(MIGRATIONS[found:], found + 1):
+                stamp = f"PRAGMA user_version={version}; PRAGMA application_id={_APPLICATION_ID}"
+                db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def lock(path: Path) -> sqlite3.Connection:
+    """Hold a lock that the system frees however we die. SQLite's own works on every platform."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)  # It holds users' conversations.
+        held = sqlite3.connect(
+            f"{path.resolve()}.lock", timeout=1, isolation_level=None, check_same_thread=False
+        )
+        held.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except (OSError, sqlite3.Error) as error:
+        if "locked" in str(error):
+            advice = "give each server its own file, or use Redis for replicas"
+            raise SettingsError(f"store: another server is using {path}; {advice}") from None
+        raise SettingsError(f"store: cannot open {path}: {error}") from None
+    return held

@@ -1,0 +1,258 @@
+"""The default store, for one server. With no path it is `memory://`."""
+
+import asyncio
+import contextlib
+import sqlite3
+import time
+import weakref
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from protocol import codec
+from protocol.errors import Unavailable
+from protocol.models import ACTIVE, TERMINAL, State
+from supervisor.errors import SettingsError
+from supervisor.stores import schema
+from supervisor.stores.base import Batch, Lost, Position, Query, Record
+from supervisor.stores.worker import Worker
+
+Db = sqlite3.Connection
+_COLUMNS = "id, caller, context_id, state, updated, summary"
+_NUMBER = "(SELECT n FROM tasks WHERE id = ?)"
+_LARGE = 2**18
+_FINISHED = ", ".join(f"'{state}'" for state in TERMINAL)
+
+
+class SqliteStore:
+    lag = 0.5
+    """Only a crash loses what is not yet written, and `replace` makes up for it."""
+
+    def __init__(self, path: Path | None, lease: float, guest: bool = False) -> None:
+        self.path, self._lease, self._guest = path, lease, guest
+        self._lock: Db | None = None
+        self._memory: Db | None = None
+        """Kept when we close, since a program may call `asyncio.run` once for each question."""
+        self._waiting: weakref.WeakValueDictionary[str, asyncio.Event] = (
+            weakref.WeakValueDictionary()
+        )
+
+    async def open(self) -> None:
+        if self.path and self._guest and not self.path.exists():
+            raise SettingsError(f"store: there is no file {self.path}; name one with --store")
+        if self.path and not self._guest:
+            self._lock = await asyncio.to_thread(schema.lock, self.path)
+        self._inherited = not self._guest
+        self._worker = Worker(self._connect, on_disk=self.path is not None)
+        try:
+            with contextlib.suppress(Unavailable):
+                await self.exists("")
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        await self._worker.stop()
+        if self._lock:
+            self._lock.close()
+
+    async def ping(self) -> None:
+        def work(db: Db) -> None:
+            db.execute("SAVEPOINT trial")  # A task that is taken back finds a corrupt table.
+            self._insert(db, Record("", "", "", State.WORKING, 0, b""), Batch((1, 1), b""), "", "")
+            db.execute("ROLLBACK TO trial")
+            db.execute(
+                "REPLACE INTO probe VALUES (1, randomblob(16384))"
+            )  # This finds a full disk.
+
+        await self._worker.run(work, writes=True)
+
+    async def create(self, record: Record, batch: Batch, fingerprint: str, key: str) -> str:
+        def work(db: Db) -> str:
+            repeat = "SELECT id FROM tasks WHERE key = ? OR fingerprint = ?"
+            if found := db.execute(repeat, (key, fingerprint)).fetchone():
+                return str(found[0])
+            self._insert(db, record, batch, fingerprint, key)
+            return record.id
+
+        return await self._worker.run(work, writes=True)
+
+    async def append(
+        self, task_id: str, batch: Batch, record: Record | None, hold: float | None
+    ) -> bool:
+        def work(db: Db) -> bool | None:
+            found = db.execute(
+                "SELECT n, EXISTS (SELECT 1 FROM hooks WHERE task = n) FROM tasks"
+                " WHERE id = ? AND epoch = ?",
+                (task_id, batch.last[0]),
+            ).fetchone()
+            if not found:
+                return None
+            number, has_hooks = found
+            _add(db, number, batch)
+            if record:
+                due = self._in(self._lease if has_hooks else hold)
+                db.execute(
+                    "UPDATE tasks SET state = ?, updated = ?, summary = ?, due = ?,"
+                    " fingerprint = CASE WHEN ? THEN fingerprint END WHERE n = ?",
+                    (*record[3:], due, record.state in ACTIVE, number),
+                )
+            return bool(has_hooks)
+
+        has_hooks = await self._worker.run(work, writes=True)
+        if has_hooks is None:
+            raise Lost
+        if changed := self._waiting.pop(task_id, None):
+            changed.set()
+        return has_hooks
+
+    async def read(self, task_id: str, after: Position = (0, 0), wait: bool = False) -> list[Batch]:
+        changed = self._waiting.setdefault(task_id, asyncio.Event()) if wait else None
+        rows = await self._read(
+            f"SELECT epoch, last, events FROM journal WHERE task = {_NUMBER}"
+            " AND (epoch, last) > (?, ?) ORDER BY epoch, last",
+            task_id,
+            *after,
+        )
+        if changed and not rows:
+            with anyio.move_on_after(1):
+                await changed.wait()
+                return await self.read(task_id, after)
+        return [Batch((epoch, last), events) for epoch, last, events in rows]
+
+    async def exists(self, task_id: str) -> bool:
+        return bool(await self._read("SELECT 1 FROM tasks WHERE id = ?", task_id))
+
+    async def search(self, query: Query) -> tuple[list[Record], int]:
+        states = [query.state] if query.state else list(State)
+        index = "by_context" if query.context_id else "by_state"
+        matching = f"FROM tasks INDEXED BY {index} WHERE caller = :caller AND updated >= :since"
+        matching += " AND context_id = :context_id" if query.context_id else ""
+        in_states = f"state IN ({', '.join(repr(state.value) for state in states)})"
+        count = f"SELECT count(*) {matching} AND {in_states}"
+        if not query.context_id and not query.since:
+            count = f"SELECT total(tasks) FROM counts WHERE caller = :caller AND {in_states}"
+        # With no context, each state's index range is already in order, and SQLite merges them.
+        ranges = [in_states] if query.context_id else [f"state = '{state}'" for state in states]
+        page = " UNION ALL ".join(
+            f"SELECT {_COLUMNS} {matching} AND {part} AND (updated, id) < (:at, :id)"
+            for part in ranges
+        )
+        at, last_id = query.before or (2**62, "")
+        values = {**query._asdict(), "at": at, "id": last_id}
+
+        def work(db: Db) -> tuple[list[Record], int]:
+            rows = db.execute(f"{page} ORDER BY updated DESC, id DESC LIMIT :limit", values)
+            return _records(rows.fetchall()), int(db.execute(count, values).fetchone()[0])
+
+        return await self._worker.run(work, writes=False)
+
+    async def recent(self, limit: int) -> list[Record]:
+        rows = await self._read(f"SELECT {_COLUMNS} FROM tasks ORDER BY n DESC LIMIT ?", limit)
+        return _records(rows)
+
+    async def claim(self, task_id: str, states: Collection[State] | None) -> int | None:
+        allowed = f"state IN ({', '.join('?' * len(states))})" if states else "due <= ?"
+        rows = await self._write(
+            "UPDATE tasks SET epoch = epoch + 1, due = ?"
+            f" WHERE id = ? AND {allowed} RETURNING epoch",
+            self._in(self._lease),
+            task_id,
+            *(states if states else (time.time(),)),
+        )
+        return int(rows[0][0]) if rows else None
+
+    async def hold(self, owned: Sequence[tuple[str, int]], seconds: float | None) -> list[str]:
+        # One statement for all: each step of SQLite must win back the interpreter's lock.
+        pairs = "(SELECT key, value FROM json_each(:owned))"
+        values = {"owned": codec.dumps(dict(owned)).decode(), "due": self._in(seconds)}
+
+        def work(db: Db) -> list[str]:
+            renew = f"UPDATE tasks SET due = :due WHERE (id, epoch) IN {pairs} AND +due IS NOT NULL"
+            db.execute(renew, values)
+            lost = f"SELECT mine.key FROM {pairs} AS mine LEFT JOIN tasks ON id = mine.key"
+            return [row[0] for row in db.execute(f"{lost} WHERE epoch IS NOT value", values)]
+
+        return await self._worker.run(work, writes=True)
+
+    async def overdue(self, limit: int) -> list[str]:
+        due = "SELECT id FROM tasks WHERE due <= ? ORDER BY due LIMIT ?"
+        return [row[0] for row in await self._read(due, time.time(), limit)]
+
+    async def put_hook(self, task_id: str, hook_id: str, hook: bytes | None, pending: bool) -> None:
+        def work(db: Db) -> None:
+            db.execute(f"DELETE FROM hooks WHERE task = {_NUMBER} AND id = ?", (task_id, hook_id))
+            if hook:
+                insert = "INSERT INTO hooks SELECT n, ?, ? FROM tasks WHERE id = ?"
+                db.execute(insert, (hook_id, hook, task_id))
+            if pending:
+                db.execute("UPDATE tasks SET due = 0 WHERE id = ? AND due IS NULL", (task_id,))
+
+        await self._worker.run(work, writes=True)
+        if not pending:
+            await self._erase()
+
+    async def hooks(self, task_id: str) -> list[bytes]:
+        rows = await self._read(
+            f"SELECT hook FROM hooks WHERE task = {_NUMBER} ORDER BY id", task_id
+        )
+        return [row[0] for row in rows]
+
+    async def delete(self, task_id: str) -> None:
+        await self._write("DELETE FROM tasks WHERE id = ?", task_id)
+        await self._erase()
+
+    async def expire(self, before: int) -> int:
+        old = (
+            "SELECT n FROM counts CROSS JOIN tasks USING (caller, state)"
+            f" WHERE counts.state IN ({_FINISHED}) AND updated < ? AND +due IS NULL LIMIT 200"
+        )
+        return len(await self._write(f"DELETE FROM tasks WHERE n IN ({old}) RETURNING n", before))
+
+    def _insert(self, db: Db, record: Record, batch: Batch, fingerprint: str, key: str) -> None:
+        number = db.execute(
+            f"INSERT INTO tasks ({_COLUMNS}, epoch, due, fingerprint, key)"
+            " VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+            (*record, self._in(self._lease), fingerprint or None, key or None),
+        ).lastrowid
+        _add(db, number, batch)
+
+    async def _erase(self) -> None:
+        """What was deleted must leave the write-ahead log as well."""
+        await self._read("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _connect(self) -> Db:
+        db = self._memory or schema.connect(self.path, self._guest)
+        if not (self.path or self._memory):
+            self._memory = db
+            weakref.finalize(self, db.close).atexit = False
+        if self._inherited:  # We hold the lock, so every earlier owner is dead.
+            db.execute("UPDATE tasks SET due = 0 WHERE due <= ?", (self._in(max(self._lease, 60)),))
+            self._inherited = False
+        return db
+
+    async def _read(self, sql: str, *values: object) -> list[Any]:
+        return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=False)
+
+    async def _write(self, sql: str, *values: object) -> list[Any]:
+        return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=True)
+
+    @staticmethod
+    def _in(seconds: float | None) -> float | None:
+        return None if seconds is None else time.time() + seconds
+
+
+def _add(db: Db, task: int | None, batch: Batch) -> None:
+    """A large batch is written in place: as a parameter, SQLite would copy it twice."""
+    insert, size = "INSERT OR IGNORE INTO journal VALUES (?, ?, ?, {})", len(batch.events)
+    if size < _LARGE:
+        db.execute(insert.format("?"), (task, *batch.last, batch.events))
+    elif (new := db.execute(insert.format("zeroblob(?)"), (task, *batch.last, size))).rowcount:
+        with db.blobopen("journal", "events", new.lastrowid or 0) as blob:
+            blob.write(batch.events)
+
+
+def _records(rows: list[Any]) -> list[Record]:
+    return [Record(row[0], row[1], row[2], State(row[3]), row[4], row[5]) for row in rows]

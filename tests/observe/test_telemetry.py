@@ -1,0 +1,83 @@
+import json
+import logging
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.requests import Request
+from starlette.responses import Response
+
+from supervisor.observe.logs import Formatter
+from tests.support.agent import DONE, chunk, says, status
+from tests.support.servers import until
+
+TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+async def test_logs_have_ids_no_user_text_no_chunks_and_no_forged_lines(world, caplog, as_json):
+    forged = "oops\n2026-01-01 info Sending\u2028\x1b[2J"
+    team = await world.team(x=[*[chunk("chunky")] * 20, DONE], y=[0.05, status("failed", forged)])
+    task = await team.send("private words", contextId="a\nb")
+    lines = [Formatter(as_json).format(r) for r in caplog.records if r.name == "a2a_supervisor"]
+    assert len(lines) == 4 and all(line.isprintable() and task["id"] in line for line in lines)
+    assert "private" not in str(lines) and "chunky" not in str(lines)
+    if as_json:
+        failed = next(line for line in map(json.loads, lines) if line["event"] == "Call failed")
+        assert (failed["error"], failed["context_id"]) == (forged, "a\nb") and failed[
+            "duration"
+        ] > 0
+
+
+def test_another_librarys_message_cannot_start_a_line_either():
+    assert "\n" not in Formatter(False).format(
+        logging.makeLogRecord({"msg": "a\nb", "levelname": "INFO"})
+    )
+
+
+async def test_metrics_count_runs_agents_and_failures(world):
+    team = await world.team(x=says("a"), y=says("b"), z=[status("failed")])
+    for text in ("q", "@x", "@z"):
+        await team.send(text)
+    families = text_string_to_metric_families(await (await team.http("GET", "/metrics")).text())
+    values = {
+        (sample.name.removeprefix("a2a_supervisor_"), *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
+    assert [values["runs_total", mode] for mode in ("synthesis", "text", "failed")] == [1, 1, 1]
+    assert values["agents_per_answer_sum",] == 3 and values["open_streams",] == 0
+    assert values["call_failures_total", "z"] == values["call_seconds_count", "x"] == 2
+    assert values["first_chunk_seconds_count", "y"] == 1
+
+
+async def test_a_traceparent_is_passed_on_even_with_no_exporter(world):
+    team = await world.team(x=(agent := await world.agent(says("a"))))
+    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01"}).send("q")
+    assert TRACE in agent.headers[0]["traceparent"]
+
+
+async def test_spans_are_exported_by_the_standard_variables(world):
+    spans = {}
+
+    async def collector(scope, receive, send):
+        [resource] = ExportTraceServiceRequest.FromString(
+            await Request(scope, receive).body()
+        ).resource_spans
+        spans.update({span.name: span for span in resource.scope_spans[0].spans})
+        await Response()(scope, receive, send)
+
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": await world.serve(collector),
+        "OTEL_BSP_SCHEDULE_DELAY": "50",
+    }
+    team = await world.process(
+        options={"env": env}, x=(agent := await world.agent(says("a"))), y=says("b")
+    )
+    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01"}).send("q")
+    await until(lambda: "run" in spans)
+    run = spans.pop("run")
+    assert (run.trace_id.hex(), run.parent_span_id.hex()) == (TRACE, PARENT)
+    assert sorted(spans) == ["call x", "call y", "plan", "synthesis"]
+    assert {span.parent_span_id for span in spans.values()} == {run.span_id}
+    assert spans["call x"].span_id.hex() in agent.headers[0]["traceparent"]
