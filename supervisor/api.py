@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 
 from protocol import codec, params
 from protocol.models import Json, new_id
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.core.updates import Answer, Update, update_of
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
@@ -18,9 +18,10 @@ from supervisor.runs import records, wire
 from supervisor.runs.tasks import Asker
 from supervisor.server.app import create_app
 from supervisor.settings import reading
-from supervisor.settings.schema import AgentOptions, AgentSettings, Settings
-from supervisor.team.a2a.member import RemoteAgent
-from supervisor.team.python import LocalAgent
+from supervisor.settings.members import AgentOptions, AgentSettings
+from supervisor.settings.schema import Settings
+from supervisor.team.a2a.member import A2AMember
+from supervisor.team.python import PythonMember
 from supervisor.team.registry import Registry, Source
 from supervisor.team.registry import registry as default_registry
 
@@ -81,10 +82,10 @@ class Supervisor:
         engine = self._engine
         if isinstance(agent, str):
             settings = reading.validate(AgentSettings, {**options, "url": agent})
-            engine.team.add(RemoteAgent(name or "", settings, engine.settings.limits))
+            engine.team.add(A2AMember(name or "", settings, engine.settings.limits))
         elif callable(agent):
             name = name or getattr(agent, "__name__", type(agent).__name__)
-            engine.team.add(LocalAgent(str(name), agent, reading.validate(AgentOptions, options)))
+            engine.team.add(PythonMember(str(name), agent, reading.validate(AgentOptions, options)))
         else:
             raise SettingsError(
                 f"an agent is a URL or an async function, not {type(agent).__name__}"

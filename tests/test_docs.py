@@ -15,7 +15,9 @@ import pytest
 
 import supervisor
 from supervisor.settings import reading
-from supervisor.settings.schema import AgentSettings, OAuth, Section, Settings
+from supervisor.settings.members import AgentSettings, OAuth
+from supervisor.settings.schema import Settings
+from supervisor.settings.values import Section
 from tests.support.agent import data, says
 from tests.support.servers import Process
 

@@ -19,7 +19,7 @@ from supervisor.core.updates import Answer, Update
 from supervisor.errors import SettingsError
 from supervisor.observe import logs
 from supervisor.settings import reading
-from supervisor.settings.schema import read_url
+from supervisor.settings.values import read_url
 
 _CONFIG = "A2A_SUPERVISOR_CONFIG"
 

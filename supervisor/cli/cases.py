@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from protocol.dialects import obj
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
-from supervisor.settings.schema import fold, suggest
+from supervisor.settings.values import fold, suggest
 from supervisor.team.team import Team
 
 _KEYS = {"text": "text", "question": "text", "agents": "agents", "agent": "agents"}

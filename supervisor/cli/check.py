@@ -14,10 +14,11 @@ from supervisor.observe import logs
 from supervisor.planning.conclusion import ModelError
 from supervisor.server.auth import Authenticator
 from supervisor.server.gate import exposure
-from supervisor.settings.schema import Settings, suggest
+from supervisor.settings.schema import Settings
+from supervisor.settings.values import suggest
 from supervisor.stores import store_at
 from supervisor.stores.sqlite import SqliteStore
-from supervisor.team.a2a.member import RemoteAgent
+from supervisor.team.a2a.member import A2AMember
 
 Row = list[str]
 
@@ -46,7 +47,7 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
     await engine.tasks()
     try:
         await engine.team.settled()
-        agents = [_agent(agent) for agent in engine.team if isinstance(agent, RemoteAgent)]
+        agents = [_agent(agent) for agent in engine.team if isinstance(agent, A2AMember)]
         return list(
             await asyncio.gather(*agents, _model(engine), _store(settings.store), _access(settings))
         )
@@ -54,7 +55,7 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
         await engine.aclose(0)
 
 
-async def _agent(agent: RemoteAgent) -> Row:
+async def _agent(agent: A2AMember) -> Row:
     part = f"agent {agent.name}"
     try:
         endpoint = await agent.probe()

@@ -10,7 +10,7 @@ from supervisor.cli import scores
 from supervisor.cli.cases import read_cases
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.engine import Engine
 from supervisor.observe import logs
 from supervisor.planning.routing.router import Choice

@@ -62,7 +62,7 @@ def _describe(run: Run, event: ev.Change) -> tuple[str, str] | None:
             name = "asked" if isinstance(event, ev.Accepted) else "replied"
             return name, text_of(event.message["parts"])[:200]
         case ev.Planned():
-            agents = ", ".join(question.agent for question in event.questions) or "nobody"
+            agents = ", ".join(step.agent for step in event.steps) or "nobody"
             return "plan", f"{agents} ({'; '.join(filter(None, [event.reason, event.fallback]))})"
         case ev.Started():
             return "started", f"{event.agent}, call {event.call}"

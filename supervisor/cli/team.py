@@ -19,7 +19,7 @@ class TeamFlags(NamedTuple):
 
     def settings(self, **forced: Any) -> "Settings":
         from supervisor.settings import reading
-        from supervisor.settings.schema import fold
+        from supervisor.settings.values import fold
 
         named: dict[str, Any] = {}
         for name, url in self._agents():

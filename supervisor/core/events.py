@@ -10,17 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from protocol.models import Artifact, Json, Message, Part, State
-
-
-class Caller(Struct, frozen=True, omit_defaults=True):
-    """Who is asking, as verified at the door."""
-
-    id: str = "anonymous"
-    """Owns tasks and conversations."""
-    name: str = ""
-    """What an agent's `allow` list may name, besides the id."""
-    operator: bool = False
-    """Our own process, which no `allow` list keeps out."""
+from supervisor.core.caller import Caller
 
 
 class Reply(Struct, omit_defaults=True):
@@ -33,8 +23,8 @@ class Reply(Struct, omit_defaults=True):
     sources: list[Json] = []
 
 
-class Question(Struct, omit_defaults=True):
-    """One call of a plan."""
+class Step(Struct, omit_defaults=True):
+    """One line of a plan."""
 
     agent: str
     text: str | None = None
@@ -95,7 +85,7 @@ class Replied(Heard, kw_only=True):
 
 
 class Planned(Change):
-    questions: list[Question]
+    steps: list[Step] = field(name="questions")
     reason: str
     by_model: bool = False
     response: str = ""

@@ -25,7 +25,7 @@ class Turn(Struct, omit_defaults=True):
 class Call:
     id: str
     agent: str
-    question: ev.Question
+    step: ev.Step
     alias: str = ""
     task_id: str = ""
     context_id: str = ""
@@ -128,9 +128,9 @@ class Run:
         match event:
             case ev.Planned():
                 self.plans.append(event)
-                for question in event.questions:
+                for step in event.steps:
                     number = str(len(self.calls) + 1)
-                    self.calls[number] = Call(number, question.agent, question)
+                    self.calls[number] = Call(number, step.agent, step)
             case ev.Started():
                 call = self.calls[event.call]
                 call.started, call.alias = event.at, event.alias

@@ -52,7 +52,7 @@ class Telemetry:
                     logs.warning("Model fell back", **ids, reason=event.fallback)
                 # The router's reason quotes the user's words.
                 said = {"question": run.question, "reason": event.reason} if self._user_text else {}
-                agents = [question.agent for question in event.questions]
+                agents = [step.agent for step in event.steps]
                 logs.info("Plan", **ids, caller=run.accepted.caller.id, agents=agents, **said)
             case ev.Ended():
                 seconds = round(run.calls[event.call].duration, 3)

@@ -10,13 +10,13 @@ from pydantic_ai import direct, exceptions, models, providers
 from pydantic_ai import messages as m
 from pydantic_ai.tools import ToolDefinition
 
-from supervisor.core.events import Draft, Planned, Question
+from supervisor.core.events import Draft, Planned, Step
 from supervisor.core.run import Run
 from supervisor.errors import SettingsError
 from supervisor.planning import prompts
 from supervisor.planning.conclusion import Conclusion, Emit, ModelError
 from supervisor.settings.schema import ModelSettings
-from supervisor.team.member import Agent
+from supervisor.team.member import Member
 
 _ARGUMENTS = {
     "type": "object",
@@ -45,7 +45,7 @@ class Model:
             raise SettingsError(f"model: {' '.join(str(error).split())} ({hint})") from None
 
     async def plan(
-        self, run: Run, agents: Sequence[Agent], emit: Emit | None
+        self, run: Run, agents: Sequence[Member], emit: Emit | None
     ) -> Planned | Conclusion:
         """One round. With `emit`, text is the synthesis and goes out as a draft.
 
@@ -111,16 +111,16 @@ class Model:
             messages.append(m.ModelResponse([m.TextPart(turn.answer or "(no text)")]))
         return [*messages, m.ModelRequest([m.UserPromptPart(request)])]
 
-    def _rounds(self, run: Run, tools: dict[str, Agent]) -> list[m.ModelMessage]:
+    def _rounds(self, run: Run, tools: dict[str, Member]) -> list[m.ModelMessage]:
         """The finished rounds, rebuilt from the run, so that the loop outlives a restart."""
         names = {agent.name: name for name, agent in tools.items()}
         calls = iter(run.calls.values())
         messages: list[m.ModelMessage] = []
         for plan in run.plans:
             asked, results = [], []
-            for call in (next(calls) for _ in plan.questions):
-                name, call_id = names.get(call.agent, call.agent), call.question.tool_call
-                question = {"question": call.question.text or run.question}
+            for call in (next(calls) for _ in plan.steps):
+                name, call_id = names.get(call.agent, call.agent), call.step.tool_call
+                question = {"question": call.step.text or run.question}
                 asked.append(m.ToolCallPart(name, question, call_id))
                 result = prompts.result(call, self.settings.data_preview)
                 results.append(m.ToolReturnPart(name, result, call_id))
@@ -132,7 +132,7 @@ class Model:
         return messages
 
     async def _request(
-        self, transcript: list[m.ModelMessage], tools: dict[str, Agent], on_text: OnText
+        self, transcript: list[m.ModelMessage], tools: dict[str, Member], on_text: OnText
     ) -> tuple[m.ModelResponse | None, dict[str, int]]:
         """The response, or None if `on_text` stopped it, and its token usage."""
         definitions = [
@@ -178,11 +178,11 @@ def _read_calls(
     run: Run,
     response: m.ModelResponse,
     calls: list[m.ToolCallPart],
-    tools: dict[str, Agent],
+    tools: dict[str, Member],
     usage: dict[str, int],
 ) -> Planned | None:
     """The plan in a response's tool calls, or None if it only repeats earlier questions."""
-    asked = {(call.agent, call.question.text) for call in run.calls.values()}
+    asked = {(call.agent, call.step.text) for call in run.calls.values()}
     questions, faults = [], []
     for call in calls:
         if (agent := tools.get(call.tool_name)) is None:
@@ -193,7 +193,7 @@ def _read_calls(
             faults.append(f"the model sent broken arguments, so {agent.name} got the user's words")
         if (agent.name, text) not in asked:  # Agents deploy things: never ask the same twice.
             asked.add((agent.name, text))
-            questions.append(Question(agent.name, text, call.tool_call_id))
+            questions.append(Step(agent.name, text, call.tool_call_id))
     fallback = "; ".join(dict.fromkeys(faults))
     if not questions:
         if faults:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from supervisor.core import answer
-from supervisor.core.events import Planned, Question
+from supervisor.core.events import Planned, Step
 from supervisor.core.run import Run
 from supervisor.errors import MissingExtra
 from supervisor.observe import logs, telemetry
@@ -43,7 +43,7 @@ class Planner:
     async def _first_plan(self, run: Run) -> Planned | Conclusion:
         caller = run.accepted.caller
         if named := run.accepted.named:
-            return Planned([Question(name) for name in named], "named by the user")
+            return Planned([Step(name) for name in named], "named by the user")
         fallback, usage = "", {}
         if self.model and self.model.settings.max_rounds:
             try:
@@ -55,7 +55,7 @@ class Planner:
         reason = "; ".join(f"{c.agent}: {c.reason}" for c in choices) or "no agent fits"
         chosen = [choice.agent for choice in choices]
         unknown = [name for name in self.dispatcher.unknown(caller) if name not in chosen]
-        questions = [Question(name) for name in chosen]
+        questions = [Step(name) for name in chosen]
         return Planned(questions, reason, usage=usage, fallback=fallback, unavailable=unknown)
 
     async def _go_on(self, model: "Model", run: Run, emit: Emit) -> Planned | Conclusion:

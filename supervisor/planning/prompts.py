@@ -8,7 +8,7 @@ from typing import Any
 from protocol import codec
 from protocol.models import Part, is_prose, media_type
 from supervisor.core.run import Call, Run, Turn
-from supervisor.team.member import Agent
+from supervisor.team.member import Member
 
 DONE = "DONE"
 
@@ -32,9 +32,9 @@ The user gets that agent's answer unchanged."""
 SYNTHESIS = f"Write the final answer to the user's request from the agents' answers. {_WRITING}"
 
 
-def tool_names(agents: Sequence[Agent]) -> dict[str, Agent]:
+def tool_names(agents: Sequence[Member]) -> dict[str, Member]:
     """Each agent under a name that every provider accepts: its own, where that will do."""
-    tools: dict[str, Agent] = {}
+    tools: dict[str, Member] = {}
     for agent in agents:
         wanted = agent.options.tool_name or agent.name
         name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
@@ -45,7 +45,7 @@ def tool_names(agents: Sequence[Agent]) -> dict[str, Agent]:
     return tools
 
 
-def describe_agent(agent: Agent) -> str:
+def describe_agent(agent: Member) -> str:
     lines = [agent.description or agent.name]
     if agent.card and not agent.options.description:
         lines += [f"- {skill.name}: {skill.description}" for skill in agent.card.skills[:20]]

@@ -16,7 +16,7 @@ from supervisor.observe import logs, telemetry
 from supervisor.settings.schema import Limits
 from supervisor.team.a2a.reading import quirks
 from supervisor.team.a2a.reading.reader import ReplyReader
-from supervisor.team.member import Agent, Link
+from supervisor.team.member import Link, Member
 from supervisor.team.team import Team
 
 VIA = "via_supervisors"
@@ -121,10 +121,10 @@ class Calls:
             return False
         return bool(call.paused and call.paused.asked) and await agent.watch(self._link(call))
 
-    def _agent(self, call: Call) -> Agent | None:
+    def _agent(self, call: Call) -> Member | None:
         return self._services.team.get(call.alias) or self._services.team.get(call.agent)
 
-    async def _ask(self, agent: Agent, call: Call, link: Link) -> None:
+    async def _ask(self, agent: Member, call: Call, link: Link) -> None:
         message = self._message(call)
         timeout = agent.options.timeout
         if call.started is None:
@@ -152,8 +152,8 @@ class Calls:
             parts = quirks.shape_reply(call.last_pause.asked, cause["parts"])
         elif call.task_id:
             return None
-        elif call.question.text is not None:
-            parts = [{"text": call.question.text}, *(part for part in parts if not is_prose(part))]
+        elif call.step.text is not None:
+            parts = [{"text": call.step.text}, *(part for part in parts if not is_prose(part))]
         via = self._run.accepted.message.get("metadata", {}).get(VIA, [])
         message: Message = {
             "messageId": f"{cause['messageId']}-{self._run.id}-{call.id}",
@@ -173,7 +173,7 @@ class Calls:
         return Link(reader, caller, self._headers, trace, self._run.ids)
 
 
-def missing_credentials(run: Run, agent: Agent, headers: Mapping[str, str]) -> str:
+def missing_credentials(run: Run, agent: Member, headers: Mapping[str, str]) -> str:
     """The forwarded headers that came with the question, and that we no longer have."""
     return ", ".join(sorted(agent.forwards.intersection(run.accepted.credentials) - headers.keys()))
 
@@ -200,7 +200,7 @@ class _Relay:
                 self._services.telemetry.first_chunk.labels(call.agent).observe(waited)
 
 
-def _outcome(call: Call, agent: Agent, link: Link) -> ev.Reply | ev.Paused | Failure:
+def _outcome(call: Call, agent: Member, link: Link) -> ev.Reply | ev.Paused | Failure:
     reader = link.reader
     if reader.state == State.AUTH_REQUIRED:
         # It may quote the token that it refused. A short value may be part of a sign-in address.

@@ -10,6 +10,7 @@ import anyio
 from protocol import codec, errors
 from protocol.models import ACTIVE, TERMINAL, WAITING, Message, State, new_id
 from supervisor.core import events as ev
+from supervisor.core.caller import Caller
 from supervisor.core.run import Run
 from supervisor.runs import records
 from supervisor.runs.calls import VIA, missing_credentials
@@ -34,7 +35,7 @@ _MAX_DEPTH = 16
 
 @dataclass(frozen=True)
 class Asker:
-    caller: ev.Caller
+    caller: Caller
     headers: Mapping[str, str] = field(default_factory=dict)
     """The request's, by lower-case name."""
 

@@ -26,7 +26,7 @@ def render(run: Run, event: ev.Event, event_id: str) -> StreamResponse | None:
             about = {"event": "draft", "restart": True} if event.restart else {"event": "draft"}
             text = event.text
         case ev.Planned():
-            agents = list(dict.fromkeys(question.agent for question in event.questions))
+            agents = list(dict.fromkeys(step.agent for step in event.steps))
             about = {"event": "plan", "agents": agents, "reason": event.reason}
         case ev.Started():
             about = {"event": "started", "source_agent": event.agent, "call": event.call}

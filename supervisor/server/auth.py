@@ -16,9 +16,9 @@ from protocol.client import read_body
 from protocol.dialects import obj, objects
 from protocol.errors import A2AError, Unauthenticated, Unavailable
 from protocol.models import Json
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.observe import logs
-from supervisor.settings.schema import AuthSettings
+from supervisor.settings.auth import AuthSettings
 from supervisor.team.a2a.connection import new_session, proxy_for
 
 _ALGORITHMS = [

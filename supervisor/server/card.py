@@ -15,7 +15,7 @@ from protocol.cards import Skill
 from protocol.models import Json
 from supervisor.engine import Engine
 from supervisor.runs.wire import EXTENSION
-from supervisor.team.member import Agent
+from supervisor.team.member import Member
 
 _MODES = ["text/plain", "application/json", "*/*"]
 
@@ -80,7 +80,7 @@ def _card(engine: Engine, address: str, version: str) -> Json:
     return card
 
 
-def _skills(agents: Iterable[Agent]) -> list[Json]:
+def _skills(agents: Iterable[Member]) -> list[Json]:
     skills: dict[str, Json] = {}
     seen: set[Skill] = set()
     for agent in agents:

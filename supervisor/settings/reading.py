@@ -14,7 +14,8 @@ from pydantic import ValidationError
 from protocol import codec
 from protocol.models import Json
 from supervisor.errors import SettingsError
-from supervisor.settings.schema import Section, Settings, fold
+from supervisor.settings.schema import Settings
+from supervisor.settings.values import Section, fold
 
 PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}

@@ -5,12 +5,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from urllib.parse import unquote
 
 from protocol.cards import Card
 from protocol.models import Message
-from supervisor.core.events import Caller
-from supervisor.settings.schema import AgentOptions
+from supervisor.core.caller import Caller
+from supervisor.settings.members import AgentOptions
 from supervisor.team.a2a.reading.reader import ReplyReader
 
 
@@ -31,7 +30,7 @@ class Link:
     """Whatever may yet learn the call's task id, which a cancel needs."""
 
 
-class Agent(ABC):
+class Member(ABC):
     def __init__(self, name: str, options: AgentOptions) -> None:
         self.name = self.alias = name
         """`alias` never changes, though an unnamed agent's name does when its card comes."""
@@ -59,11 +58,8 @@ class Agent(ABC):
         return [*self.options.examples, *(text for skill in skills for text in skill.examples)]
 
     def admits(self, caller: Caller) -> bool:
-        if (allow := self.options.allow) is None or caller.operator:
-            return True
-        # A proxy's user is percent-encoded in the id. A JWT's id, which has a #, is not.
-        names = {caller.id, caller.name, caller.id if "#" in caller.id else unquote(caller.id)}
-        return not names.isdisjoint(allow)
+        allow = self.options.allow
+        return allow is None or caller.operator or caller.is_among(allow)
 
     @abstractmethod
     async def ask(self, link: Link, message: Message | None) -> None:

@@ -21,14 +21,14 @@ from protocol.models import (
 )
 from supervisor.errors import CallError
 from supervisor.observe import logs
-from supervisor.settings.schema import AgentOptions
-from supervisor.team.member import Agent, Link
+from supervisor.settings.members import AgentOptions
+from supervisor.team.member import Link, Member
 from supervisor.team.rich import Question, RichReply, as_artifacts
 
 Function = Callable[[Question], Awaitable[str | RichReply] | AsyncIterator[str | RichReply]]
 
 
-class LocalAgent(Agent):
+class PythonMember(Member):
     def __init__(self, name: str, function: Function, options: AgentOptions) -> None:
         super().__init__(name, options)
         self._function = function

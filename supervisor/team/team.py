@@ -13,12 +13,12 @@ import anyio
 from protocol.errors import InvalidParams
 from protocol.models import Message, text_of
 from supervisor.background import Background
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.errors import SettingsError
-from supervisor.settings.schema import fold
+from supervisor.settings.values import fold
 from supervisor.team.a2a.connection import new_session
-from supervisor.team.a2a.member import RemoteAgent
-from supervisor.team.member import Agent
+from supervisor.team.a2a.member import A2AMember
+from supervisor.team.member import Member
 
 _FIRST_CARD = 3
 """Seconds from an agent's start in which questions wait for the first attempt at its card."""
@@ -32,32 +32,32 @@ class Team:
         self.identity = _digest(name)
         """The same for each replica, and different for another supervisor: it reveals cycles."""
         self._card_refresh = card_refresh
-        self._agents: list[Agent] = []
-        self._by_name: dict[str, Agent] = {}
+        self._agents: list[Member] = []
+        self._by_name: dict[str, Member] = {}
         self._first_attempts: dict[anyio.Event, float] = {}
         self._live: tuple[Background, aiohttp.ClientSession] | None = None
 
-    def __iter__(self) -> Iterator[Agent]:
+    def __iter__(self) -> Iterator[Member]:
         return iter(self._agents)
 
-    def add(self, agent: Agent) -> None:
+    def add(self, agent: Member) -> None:
         if not agent.name.isprintable() or not fold(agent.name):
             raise SettingsError(f"{agent.name!r} cannot be an agent's name; use letters and digits")
-        if isinstance(agent, RemoteAgent) and agent.unnamed:
+        if isinstance(agent, A2AMember) and agent.unnamed:
             agent.name = agent.alias = self._free(agent.name)
         if fold(agent.name) in self._by_name:
             raise SettingsError(f"two agents are named {agent.name!r}; rename one")
         self._agents.append(agent)
-        address = urlsplit(agent.options.url) if isinstance(agent, RemoteAgent) else None
+        address = urlsplit(agent.options.url) if isinstance(agent, A2AMember) else None
         place = address.netloc.rpartition("@")[2] + address.path if address else ""
         self.identity = _digest(self.identity + agent.name + place)
         self._by_name[fold(agent.name)] = agent
         self._start(agent)
 
-    def get(self, name: str) -> Agent | None:
+    def get(self, name: str) -> Member | None:
         return self._by_name.get(fold(name))
 
-    def open_to(self, caller: Caller) -> list[Agent]:
+    def open_to(self, caller: Caller) -> list[Member]:
         return [agent for agent in self._agents if agent.admits(caller)]
 
     def named_in(self, message: Message, caller: Caller) -> list[str]:
@@ -102,15 +102,15 @@ class Team:
                 await attempt.wait()
             self._first_attempts.pop(attempt, None)
 
-    def _start(self, agent: Agent) -> None:
-        if self._live and isinstance(agent, RemoteAgent):
+    def _start(self, agent: Member) -> None:
+        if self._live and isinstance(agent, A2AMember):
             background, agent.connection.session = self._live
             attempt, earlier = anyio.Event(), next(reversed(self._first_attempts), None)
             self._first_attempts[attempt] = time.monotonic() + _FIRST_CARD
             background.spawn(self._keep_fresh, agent, attempt, earlier)
 
     async def _keep_fresh(
-        self, agent: RemoteAgent, attempt: anyio.Event, earlier: anyio.Event | None
+        self, agent: A2AMember, attempt: anyio.Event, earlier: anyio.Event | None
     ) -> None:
         await agent.refresh()
         if earlier and agent.unnamed:  # Of two cards with one name, the first listed keeps it.
@@ -127,7 +127,7 @@ class Team:
                     break
             await agent.refresh()
 
-    def _take_card_name(self, agent: RemoteAgent) -> None:
+    def _take_card_name(self, agent: A2AMember) -> None:
         if agent.unnamed and agent.card:
             agent.unnamed = False
             name = re.sub(r"[^\w-]+", "_", agent.card.name).strip("_-").lower()[:60]

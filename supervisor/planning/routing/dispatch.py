@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.errors import MissingExtra, SettingsError
 from supervisor.planning.routing.router import Choice, Profile, Router, Topic
 from supervisor.planning.routing.words import WordRouter
 from supervisor.settings.schema import Settings
-from supervisor.team.member import Agent
+from supervisor.team.member import Member
 from supervisor.team.team import Team
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Dispatcher:
         self._built_from: object = None
         self._building = asyncio.Lock()
 
-    def candidates(self, caller: Caller) -> list[Agent]:
+    def candidates(self, caller: Caller) -> list[Member]:
         """The agents that may be chosen for a caller who named none."""
         return [agent for agent in self._team.open_to(caller) if not agent.options.explicit_only]
 
@@ -70,7 +70,7 @@ class Dispatcher:
         return EmbeddingRouter(profiles, self._embedder)
 
 
-def _profile(agent: Agent) -> Profile:
+def _profile(agent: Member) -> Profile:
     card, options = agent.card, agent.options
     topics = [
         Topic(s.name, s.description, s.tags, s.examples) for s in (card.skills if card else ())

@@ -21,8 +21,8 @@ class Progress:
         self._queue: dict[str, list[ev.Chunk | ev.Replace | ev.Ended]] = {}
 
     def tell(self, event: ev.Event) -> Iterator[str]:
-        if isinstance(event, ev.Planned) and event.questions:
-            agents = dict.fromkeys(question.agent for question in event.questions)
+        if isinstance(event, ev.Planned) and event.steps:
+            agents = dict.fromkeys(step.agent for step in event.steps)
             yield f"Asking {markdown.escape(', '.join(agents))}.\n\n"
         elif isinstance(event, ev.Chunk | ev.Ended) or (
             isinstance(event, ev.Replace) and event.text

@@ -15,7 +15,7 @@ from protocol import codec, errors
 from protocol.client import read_body
 from protocol.dialects import obj, string
 from supervisor.errors import SettingsError
-from supervisor.settings.schema import AgentSettings, OAuth
+from supervisor.settings.members import AgentSettings, OAuth
 
 
 def new_session(resolver: aiohttp.abc.AbstractResolver | None = None) -> aiohttp.ClientSession:

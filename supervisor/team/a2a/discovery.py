@@ -12,7 +12,7 @@ from protocol.cards import WELL_KNOWN, Card, Interface, read_card
 from protocol.client import link_error, read_body
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
-from supervisor.settings.schema import AgentSettings
+from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a.connection import Connection
 
 _PATIENCE = 10

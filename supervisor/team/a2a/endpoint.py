@@ -9,10 +9,10 @@ from protocol.cards import Card, Interface
 from protocol.client import Client, Events, Limits
 from protocol.models import Message
 from supervisor.observe import logs
-from supervisor.settings.schema import AgentSettings
+from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a import discovery
 from supervisor.team.a2a.connection import Connection
-from supervisor.team.member import Agent, Link
+from supervisor.team.member import Link, Member
 
 # The 0.3 SDK gives this the code of an internal error. Nothing looser will do: an error that
 # merely mentions streams may have come after the agent did its work.
@@ -22,7 +22,7 @@ _NO_STREAMS = re.compile(r"(HTTP \d+: )?streaming (is )?not supported( by th\w+ 
 class Endpoint:
     def __init__(
         self,
-        agent: Agent,
+        agent: Member,
         settings: AgentSettings,
         card: Card,
         connection: Connection,

@@ -9,19 +9,20 @@ from yarl import URL
 from protocol import client, errors
 from protocol.cards import Card
 from protocol.models import Message
-from supervisor.core.events import Caller
+from supervisor.core.caller import Caller
 from supervisor.errors import CallError, NotDelivered
 from supervisor.observe import logs
-from supervisor.settings.schema import AgentSettings, Limits
+from supervisor.settings.members import AgentSettings
+from supervisor.settings.schema import Limits
 from supervisor.team.a2a import discovery, exchange
 from supervisor.team.a2a.breaker import Breaker
 from supervisor.team.a2a.connection import Connection
 from supervisor.team.a2a.endpoint import Endpoint
 from supervisor.team.a2a.reading.reader import ReplyReader
-from supervisor.team.member import Agent, Link
+from supervisor.team.member import Link, Member
 
 
-class RemoteAgent(Agent):
+class A2AMember(Member):
     options: AgentSettings
 
     def __init__(self, name: str, settings: AgentSettings, limits: Limits) -> None:
