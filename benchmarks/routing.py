@@ -14,7 +14,8 @@ from pathlib import Path
 from statistics import mean, quantiles
 
 from supervisor.planning.routing.embeddings import Embedder, EmbeddingRouter
-from supervisor.planning.routing.router import Profile, Router, Topic
+from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.router import Router
 from supervisor.planning.routing.words import WordRouter
 
 # Each row's set, and the numbers of agents that its cases have.

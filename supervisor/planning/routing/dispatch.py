@@ -8,7 +8,8 @@ from anyio import to_thread
 
 from supervisor.core.caller import Caller
 from supervisor.errors import MissingExtra, SettingsError
-from supervisor.planning.routing.router import Choice, Profile, Router, Topic
+from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.router import Choice, Router
 from supervisor.planning.routing.words import WordRouter
 from supervisor.settings.schema import Settings
 from supervisor.team.member import Member

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from supervisor.planning.routing.router import Choice, Profile
-from supervisor.planning.routing.selection import Bars, Scores, ScoringRouter
+from supervisor.planning.routing.profiles import Profile
+from supervisor.planning.routing.router import Bars, Choice, Router, Scores
 from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, name_words
 from supervisor.planning.routing.words import WordRouter
 
@@ -82,7 +82,7 @@ class Embedder:
         return _unit(np.atleast_2d(self._session.run(None, inputs)[0][0]).mean(axis=0))
 
 
-class EmbeddingRouter(ScoringRouter):
+class EmbeddingRouter(Router):
     bars = Bars(fit=0.345, request=0.07, fragment=0.17, crowd=0.065, rival=0.7)
 
     def __init__(self, profiles: Sequence[Profile], embedder: Embedder) -> None:

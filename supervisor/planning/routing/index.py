@@ -9,7 +9,7 @@ from itertools import pairwise
 from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 
 from supervisor.planning.routing import text
-from supervisor.planning.routing.router import Profile
+from supervisor.planning.routing.profiles import Profile
 from supervisor.planning.routing.text import Passage
 
 Vector = dict[str, float]

@@ -4,7 +4,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from supervisor.planning.routing.embeddings import DEFAULT_MODEL, Embedder, EmbeddingRouter
-from supervisor.planning.routing.router import Profile, Topic
+from supervisor.planning.routing.profiles import Profile, Topic
 
 TEAM = [
     Profile("weather", description="Gives weather forecasts for any city"),

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from supervisor.planning.routing.router import Choice, Profile, Topic
+from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.router import Choice
 from supervisor.planning.routing.words import WordRouter
 
 PLATFORM = [
