@@ -1,15 +1,46 @@
-"""JSON that leaves as it arrived: integers of any size, and keys in their order."""
+"""JSON that leaves as it arrived: numbers with all their digits, and keys in their order."""
 
 import json
-import math
 import re
 from typing import Any
 
 import msgspec
 
-_decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder().encode
 
+class ExactFloat(float):
+    """A decimal that a plain float would write differently, such as `19.90`.
+
+    It computes as a float, and it prints and is written as its `literal`.
+    """
+
+    __slots__ = ("literal",)
+
+    def __init__(self, literal: str) -> None:
+        self.literal = str(literal)
+
+    def __repr__(self) -> str:
+        return self.literal
+
+    def __reduce__(self) -> tuple[type["ExactFloat"], tuple[str]]:
+        return ExactFloat, (self.literal,)
+
+
+def _float(literal: str) -> float:
+    number = float(literal)
+    return number if _encode(number).decode() == literal else ExactFloat(literal)
+
+
+def _literal(value: object) -> msgspec.Raw:
+    if not isinstance(value, ExactFloat):
+        raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
+    return msgspec.Raw(value.literal)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_literal).encode
+_decode_exact = msgspec.json.Decoder(float_hook=_float).decode
+_decode_rounded = msgspec.json.Decoder().decode
+
+_MANY_DECIMALS = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = re.compile(rb'"[^"]*"')
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -63,16 +94,21 @@ def mend(value: Any) -> Any:
     return value
 
 
+def _decode(raw: bytes) -> Any:
+    # Looking at each decimal takes several times as long as writing a whole table out again.
+    # Most tables come out the same, which shows that no number in them has changed.
+    if len(raw) > 2 * _MANY_DECIMALS and raw.count(b".") > _MANY_DECIMALS:
+        value = _decode_rounded(raw)
+        if _encode(value).translate(None, b" ") == raw.translate(None, b" \t\r\n"):
+            return value
+    return _decode_exact(raw)
+
+
 def _int(literal: str) -> int | msgspec.Raw:
     try:
         return int(literal)
     except ValueError:  # Beyond Python's limit on digits, so it travels as written.
         return msgspec.Raw(literal.encode())
-
-
-def _float(literal: str) -> float | msgspec.Raw:
-    number = float(literal)
-    return number if math.isfinite(number) else msgspec.Raw(literal.encode())
 
 
 def _null(_: str) -> None:
