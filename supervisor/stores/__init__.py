@@ -26,6 +26,6 @@ def store_at(url: str, lease: float, guest: bool = False) -> Store:
             from supervisor.stores.redis import RedisStore
         except ImportError:
             raise MissingExtra("a Redis store", "redis") from None
-        return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease)
+        return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease, guest)
     examples = "sqlite:///supervisor.db, memory:// or redis://host:6379/0"
     raise SettingsError(f"store: cannot use {scheme + separator!r}; write it like {examples}")

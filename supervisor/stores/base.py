@@ -4,18 +4,32 @@ A task has an *epoch*, which each claim raises and each write checks, so only it
 write. It also has a time when it is *due* to be claimed: the end of its owner's lease, the end of
 its wait for the user, or never.
 
+A conversation is its owner and its id. It begins with its first task, and goes with its last, as do
+its readers and the names of its results.
+
 Any method may raise `Unavailable`, after which a write may or may not have happened.
 """
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
+from protocol import codec
 from protocol.errors import Unavailable
 from protocol.models import State
 from supervisor.errors import SettingsError
 
-FORMAT = 1
+FORMAT = 2
 """The version of all that is stored: the tables or keys, and the events in them."""
+
+TITLE = 200
+"""The characters of a question that make a title."""
+
+INPUT = b"input"
+"""No result gets this name, which SQL gives to the user's own table."""
+
+Place = tuple[int, str, str]
+"""The `updated`, owner and id of the last conversation of the previous page."""
 
 Position = tuple[int, int]
 """An event's epoch, and its number within that epoch."""
@@ -35,6 +49,30 @@ class Record(NamedTuple):
     updated: int
     """In microseconds."""
     summary: bytes
+    deciders: tuple[str, ...] = ()
+    """The names that may decide its open approval. They are indexed, and not read back."""
+    title: str = ""
+    """Its conversation's, while it is the first task there. Only `create` reads it."""
+
+
+class Conversation(NamedTuple):
+    owner: str
+    id: str
+    title: str
+    updated: int
+    """In microseconds."""
+    results: int
+    """How many names were ever reserved."""
+    readers: tuple[str, ...]
+
+
+class Result(NamedTuple):
+    number: int
+    """Its place in the order of reservation, from 1."""
+    name: str
+    task_id: str
+    key: str
+    about: bytes
 
 
 class Batch(NamedTuple):
@@ -92,8 +130,40 @@ class Store(Protocol):
     async def search(self, query: Query) -> tuple[list[Record], int]:
         """A page of a caller's tasks, latest first, and how many match on all pages."""
 
-    async def recent(self, limit: int) -> list[Record]:
-        """The latest tasks of all callers."""
+    async def recent(
+        self, limit: int, before: tuple[int, str] | None = None, context_id: str = ""
+    ) -> list[Record]:
+        """A page of all callers' tasks, latest first. `before` is as in `Query`."""
+
+    async def inbox(self, names: Collection[str], limit: int) -> list[Record]:
+        """The tasks that have one of the names among their deciders, oldest first."""
+
+    async def conversation(self, owner: str, id: str) -> Conversation | None: ...
+
+    async def conversations(
+        self, owner: str, names: Collection[str], q: str, before: Place | None, limit: int
+    ) -> list[Conversation]:
+        """The owner's, and those with a reader among `names`, latest first.
+
+        `q` matches any part of a title, literally and in any case.
+        """
+
+    async def set_readers(self, owner: str, id: str, readers: Collection[str]) -> bool:
+        """Replace a conversation's readers. False if there is no such conversation."""
+
+    async def reserve(
+        self, owner: str, context_id: str, task_id: str, key: str, wanted: str, about: bytes
+    ) -> str:
+        """Name a result `wanted`, else `wanted_2` and so on, once for each task and key.
+
+        No name is given twice in a conversation, in any case, even if its task is deleted.
+
+        Raises:
+            Lost: the task is gone.
+        """
+
+    async def results(self, owner: str, context_id: str) -> list[Result]:
+        """Those whose task still exists, in order."""
 
     async def claim(self, task_id: str, states: Collection[State] | None) -> int | None:
         """Lease a task in one of `states`, or without them an overdue one. Returns its epoch."""
@@ -115,8 +185,31 @@ class Store(Protocol):
         """Delete some of the tasks that finished before a time. Returns how many."""
 
 
+def fold(text: str) -> bytes:
+    """Text as it is compared: without case, however its accents were typed."""
+    return unicodedata.normalize("NFC", codec.mend(text).casefold()).encode()
+
+
+def title_of(summary: bytes) -> str:
+    """For a task of format 1. One that cannot be read must not stop a migration."""
+    try:
+        return str(codec.mend(codec.loads(summary)["turn"]["question"][:TITLE]))
+    except (ValueError, LookupError, TypeError):
+        return ""
+
+
 def unavailable(cause: object) -> Unavailable:
     return Unavailable(f"the store is unavailable ({cause}); try again shortly", retry_after=2)
+
+
+def superseded(found: object) -> Unavailable:
+    return unavailable(f"it is now in format {found}, and this version writes format {FORMAT}")
+
+
+def not_migrated() -> SettingsError:
+    return SettingsError(
+        f"store: this needs format {FORMAT}; stop the older servers and run `serve` to migrate it"
+    )
 
 
 def check_format(found: int, where: str) -> None:

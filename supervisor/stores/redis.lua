@@ -1,6 +1,6 @@
--- Every write to the Redis store, each atomic. ARGV is the key prefix, an operation, its arguments.
--- Times come from Redis, so replicas' clocks need not agree on a lease.
-local prefix = ARGV[1]
+-- Every write to the Redis store, each atomic. ARGV is the key prefix, the format, an operation and
+-- its arguments. Times come from Redis, so replicas' clocks need not agree on a lease.
+local prefix, format = ARGV[1], ARGV[2]
 local clock = redis.call('TIME')
 local now = tonumber(clock[1]) + tonumber(clock[2]) / 1e6
 local due = prefix .. 'due'
@@ -9,6 +9,10 @@ local ops = {}
 local function task(id) return prefix .. 'task:' .. id end
 local function journal(id) return prefix .. 'journal:' .. id end
 local function hooks(id) return prefix .. 'hooks:' .. id end
+local function talk(digest) return prefix .. 'conversation:' .. digest end
+local function turns(digest) return prefix .. 'turns:' .. digest end
+local function results(digest) return prefix .. 'results:' .. digest end
+local function talk_of(id) return redis.call('HGET', task(id), 'conversation') end
 
 local function hold(id, seconds)
   if seconds == '' then redis.call('ZREM', due, id)
@@ -18,6 +22,57 @@ end
 local function unlist(id)
   local old = redis.call('HMGET', task(id), 'lists', 'member')
   for list in string.gmatch(old[1] or '', '%S+') do redis.call('ZREM', prefix .. list, old[2]) end
+end
+
+-- A conversation stands on its owner's shelf and on each reader's. Its entry there ends with the
+-- folded title, so that a search reads nothing else.
+local function shelve(digest, present)
+  local own = redis.call('HMGET', talk(digest), 'shelves', 'updated', 'folded')
+  local entry = string.format('%020.0f:%s:', own[2], digest) .. own[3]
+  for shelf in string.gmatch(own[1], '%S+') do
+    if present then redis.call('ZADD', prefix .. shelf, 0, entry)
+    else redis.call('ZREM', prefix .. shelf, entry) end
+  end
+end
+
+local function change(digest, ...)
+  shelve(digest, false)
+  redis.call('HSET', talk(digest), ...)
+  shelve(digest, true)
+end
+
+local function touch(digest, updated)
+  if digest and tonumber(redis.call('HGET', talk(digest), 'updated')) < tonumber(updated) then
+    change(digest, 'updated', updated)
+  end
+end
+
+local function retitle(digest)
+  local first = redis.call('ZRANGE', turns(digest), 0, 0)[1]
+  local own = redis.call('HMGET', task(first), 'title', 'folded')
+  change(digest, 'title', own[1], 'folded', own[2])
+end
+
+local function join(id, caller, context, digest, shelf, title, folded, created, updated)
+  redis.call('HSET', task(id), 'conversation', digest, 'title', title, 'folded', folded)
+  redis.call('ZADD', turns(digest), created, id)
+  if redis.call('EXISTS', talk(digest)) == 1 then return touch(digest, updated) end
+  redis.call('HSET', talk(digest), 'owner', caller, 'id', context, 'title', title, 'folded', folded,
+    'updated', updated, 'shelves', shelf)
+  shelve(digest, true)
+end
+
+local function part(id, digest)
+  redis.call('ZREM', turns(digest), id)
+  if redis.call('EXISTS', turns(digest)) == 0 then
+    shelve(digest, false)
+    return redis.call('DEL', talk(digest), results(digest))
+  end
+  for _, field in ipairs(redis.call('HKEYS', task(id))) do
+    local key = string.match(field, '^result:(.*)')
+    if key then redis.call('HDEL', results(digest), id .. ':' .. key) end
+  end
+  retitle(digest)
 end
 
 local function record(id, state, updated, summary, lists, member)
@@ -33,7 +88,8 @@ local function forget(id, field)
   redis.call('HDEL', task(id), field)
 end
 
-function ops.create(id, caller, context, fingerprint, key, lease, deadline, entry, events, ...)
+function ops.create(id, caller, context, fingerprint, key, lease, deadline, entry, events,
+                    digest, shelf, title, folded, state, updated, ...)
   local repeated = redis.call('GET', prefix .. 'key:' .. key)
     or redis.call('GET', prefix .. 'fingerprint:' .. fingerprint)
   if repeated then return repeated end
@@ -46,20 +102,22 @@ function ops.create(id, caller, context, fingerprint, key, lease, deadline, entr
       redis.call('HSET', task(id), field, name)
     end
   end
-  record(id, ...)
+  record(id, state, updated, ...)
+  join(id, caller, context, digest, shelf, title, folded, updated, updated)
   hold(id, lease)
   return id
 end
 
-function ops.append(id, epoch, entry, events, lease, seconds, active, ...)
-  local found = redis.call('HMGET', task(id), 'epoch', 'entry')
+function ops.append(id, epoch, entry, events, lease, seconds, active, state, updated, ...)
+  local found = redis.call('HMGET', task(id), 'epoch', 'entry', 'conversation')
   if found[1] ~= epoch then return -1 end
   local has_hooks = redis.call('EXISTS', hooks(id))
   if found[2] == entry then return has_hooks end -- A retry whose first response was lost.
   redis.call('XADD', journal(id), entry, 'events', events)
   redis.call('HSET', task(id), 'entry', entry)
   if active ~= '' then
-    record(id, ...)
+    record(id, state, updated, ...)
+    touch(found[3], updated)
     hold(id, has_hooks == 1 and lease or seconds)
     if active == '0' then forget(id, 'fingerprint') end
   end
@@ -96,7 +154,44 @@ function ops.put_hook(id, hook_id, hook, pending)
   if pending == '1' then redis.call('ZADD', due, 'NX', now, id) end
 end
 
+function ops.share(digest, shelves, readers)
+  if redis.call('EXISTS', talk(digest)) == 0 then return 0 end
+  change(digest, 'shelves', shelves, 'readers', readers)
+  return 1
+end
+
+-- A name outlives its result, and holds the suffix to try when it is wanted again.
+function ops.reserve(id, key, wanted, stem, barred, about)
+  local found = redis.call('HMGET', task(id), 'conversation', 'result:' .. key)
+  if found[2] or not found[1] then return found[2] end
+  local own, name, field = talk(found[1]), wanted, 'name:' .. stem
+  if redis.call('HSETNX', own, field, 2) == 0 or stem == barred then
+    local suffix
+    repeat suffix = '_' .. (redis.call('HINCRBY', own, field, 1) - 1)
+    until redis.call('HSETNX', own, field .. suffix, 2) == 1
+    name = wanted .. suffix
+  end
+  local head = cjson.encode({redis.call('HINCRBY', own, 'results', 1), name, id, key})
+  redis.call('HSET', results(found[1]), id .. ':' .. key, head .. '\n' .. about)
+  redis.call('HSET', task(id), 'result:' .. key, name)
+  return name
+end
+
+-- Searches one stretch of a shelf. Returns where to go on, if anywhere, and what it found.
+function ops.browse(shelf, below, q, limit)
+  local size, found = q == '' and tonumber(limit) or 2000, {}
+  local entries = redis.call('ZREVRANGEBYLEX', prefix .. shelf, below, '-', 'LIMIT', 0, size)
+  for _, entry in ipairs(entries) do
+    if #found < tonumber(limit) and string.find(entry, q, 55, true) then
+      table.insert(found, string.sub(entry, 1, 53))
+    end
+  end
+  return {#entries == size and '(' .. entries[size] or '', found}
+end
+
 function ops.delete(id)
+  local digest = talk_of(id)
+  if digest then part(id, digest) end
   unlist(id)
   forget(id, 'fingerprint')
   forget(id, 'key')
@@ -117,4 +212,25 @@ function ops.expire(before)
   return count
 end
 
-return ops[ARGV[2]](unpack(ARGV, 3))
+function ops.ping() redis.call('SET', prefix .. 'format', format) end
+
+-- Gives a task of format 1 its conversation, once, however many replicas are migrating.
+function ops.adopt(id, list, caller, context, digest, ...)
+  local old = redis.call('HMGET', task(id), 'lists', 'member', 'conversation')
+  if old[3] or not old[1] then return end
+  redis.call('HSET', task(id), 'lists', old[1] .. ' ' .. list)
+  redis.call('ZADD', prefix .. list, 0, old[2])
+  join(id, caller, context, digest, ...)
+  retitle(digest)
+end
+
+-- The new format is stamped first, so that an older server refuses a store that is half migrated.
+local found = redis.call('GET', prefix .. 'format')
+if not found or (ARGV[3] == 'migrate' and tonumber(found) < tonumber(format)) then
+  if redis.call('EXISTS', prefix .. 'all') == 1 then redis.call('SET', prefix .. 'migrating', 1) end
+  ops.ping()
+elseif found ~= format then return redis.error_reply('FORMAT ' .. found) end
+
+function ops.migrate() return redis.call('EXISTS', prefix .. 'migrating') end
+
+return ops[ARGV[3]](unpack(ARGV, 4))

@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from supervisor.errors import SettingsError
-from supervisor.stores.base import check_format
+from supervisor.stores.base import check_format, fold, title_of
 
 _APPLICATION_ID = int.from_bytes(b"A2AS")
 
@@ -50,6 +50,67 @@ MIGRATIONS = [
         DELETE FROM hooks WHERE task = old.n;
     END;
     """,
+    """
+    ALTER TABLE tasks ADD COLUMN title TEXT NOT NULL DEFAULT '';
+    ALTER TABLE tasks ADD COLUMN folded BLOB NOT NULL DEFAULT x'';
+    UPDATE tasks SET title = title_of(summary), folded = fold(title_of(summary));
+    CREATE INDEX by_time ON tasks (updated, id);
+
+    CREATE TABLE conversations (
+        n INTEGER PRIMARY KEY, owner TEXT NOT NULL, id TEXT NOT NULL, updated INTEGER NOT NULL,
+        title TEXT NOT NULL, folded BLOB NOT NULL, results INTEGER NOT NULL DEFAULT 0, readers BLOB,
+        UNIQUE (owner, id)
+    );
+    CREATE INDEX by_owner ON conversations (owner, updated, id);
+    INSERT INTO conversations (owner, id, updated, title, folded)
+        SELECT caller, context_id, updated, title, folded FROM tasks WHERE true ORDER BY n
+        ON CONFLICT (owner, id) DO UPDATE SET updated = max(updated, excluded.updated);
+
+    CREATE TABLE readers (
+        name TEXT, conversation INTEGER, PRIMARY KEY (conversation, name)
+    ) WITHOUT ROWID;
+    CREATE INDEX by_reader ON readers (name);
+    CREATE TABLE inbox (name TEXT, task INTEGER, PRIMARY KEY (task, name)) WITHOUT ROWID;
+    CREATE INDEX by_decider ON inbox (name);
+
+    -- A name outlives its result. `next` is the suffix to try when it is wanted again.
+    CREATE TABLE names (
+        conversation INTEGER, folded BLOB, next INTEGER NOT NULL, PRIMARY KEY (conversation, folded)
+    ) WITHOUT ROWID;
+    CREATE TABLE results (
+        task INTEGER, key TEXT, conversation INTEGER NOT NULL, number INTEGER NOT NULL,
+        name TEXT NOT NULL, folded BLOB NOT NULL, about BLOB NOT NULL, PRIMARY KEY (task, key)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER reserved AFTER INSERT ON results BEGIN
+        INSERT INTO names VALUES (new.conversation, new.folded, 2);
+        UPDATE conversations SET results = new.number WHERE n = new.conversation;
+    END;
+
+    CREATE TRIGGER joined AFTER INSERT ON tasks BEGIN
+        INSERT INTO conversations (owner, id, updated, title, folded)
+            VALUES (new.caller, new.context_id, new.updated, new.title, new.folded)
+            ON CONFLICT (owner, id) DO UPDATE SET updated = max(updated, new.updated);
+    END;
+    CREATE TRIGGER touched AFTER UPDATE OF updated ON tasks BEGIN
+        UPDATE conversations SET updated = new.updated
+            WHERE owner = new.caller AND id = new.context_id AND updated < new.updated;
+    END;
+    CREATE TRIGGER parted AFTER DELETE ON tasks BEGIN
+        DELETE FROM inbox WHERE task = old.n;
+        DELETE FROM results WHERE task = old.n;
+        DELETE FROM conversations WHERE owner = old.caller AND id = old.context_id AND NOT EXISTS (
+            SELECT 1 FROM tasks WHERE context_id = old.context_id AND caller = old.caller
+        );
+        UPDATE conversations SET (title, folded) = (
+            SELECT title, folded FROM tasks
+                WHERE context_id = old.context_id AND caller = old.caller ORDER BY n LIMIT 1
+        ) WHERE owner = old.caller AND id = old.context_id;
+    END;
+    CREATE TRIGGER ended AFTER DELETE ON conversations BEGIN
+        DELETE FROM readers WHERE conversation = old.n;
+        DELETE FROM names WHERE conversation = old.n;
+    END;
+    """,
 ]
 """Script N takes a file from format N to format N + 1. A released script is never changed."""
 
@@ -61,7 +122,7 @@ def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
         address, timeout=1, isolation_level=None, uri=True, check_same_thread=False
     )
     try:
-        [(found,)] = db.execute("PRAGMA user_version")
+        found = format_of(db)
         [(owner,)] = db.execute("PRAGMA application_id")
         if owner != _APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise SettingsError(f"store: {path} belongs to another program; name a new file")
@@ -72,6 +133,8 @@ def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
                 "PRAGMA journal_size_limit = 16777216"
             )
+            db.create_function("title_of", 1, title_of)
+            db.create_function("fold", 1, fold)
             for version, script in enumerate(MIGRATIONS[found:], found + 1):
                 stamp = f"PRAGMA user_version={version}; PRAGMA application_id={_APPLICATION_ID}"
                 db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
@@ -79,6 +142,10 @@ def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def lock(path: Path) -> sqlite3.Connection:

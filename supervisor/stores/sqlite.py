@@ -5,9 +5,9 @@ import contextlib
 import sqlite3
 import time
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -15,10 +15,23 @@ from protocol import codec
 from protocol.errors import Unavailable
 from protocol.models import ACTIVE, TERMINAL, State
 from supervisor.errors import SettingsError
-from supervisor.stores import schema
-from supervisor.stores.base import Batch, Lost, Position, Query, Record
+from supervisor.stores import conversations, schema
+from supervisor.stores.base import (
+    FORMAT,
+    Batch,
+    Conversation,
+    Lost,
+    Place,
+    Position,
+    Query,
+    Record,
+    Result,
+    fold,
+    not_migrated,
+)
 from supervisor.stores.worker import Worker
 
+T = TypeVar("T")
 Db = sqlite3.Connection
 _COLUMNS = "id, caller, context_id, state, updated, summary"
 _NUMBER = "(SELECT n FROM tasks WHERE id = ?)"
@@ -60,12 +73,12 @@ class SqliteStore:
 
     async def ping(self) -> None:
         def work(db: Db) -> None:
-            db.execute("SAVEPOINT trial")  # A task that is taken back finds a corrupt table.
-            self._insert(db, Record("", "", "", State.WORKING, 0, b""), Batch((1, 1), b""), "", "")
-            db.execute("ROLLBACK TO trial")
-            db.execute(
-                "REPLACE INTO probe VALUES (1, randomblob(16384))"
-            )  # This finds a full disk.
+            if schema.format_of(db) == FORMAT:  # A task that is taken back finds a corrupt table.
+                db.execute("SAVEPOINT trial")
+                trial = Record("", "", "", State.WORKING, 0, b"")
+                self._insert(db, trial, Batch((1, 1), b""), "", "")
+                db.execute("ROLLBACK TO trial")
+            db.execute("REPLACE INTO probe VALUES (1, randomblob(16384))")  # Finds a full disk.
 
         await self._worker.run(work, writes=True)
 
@@ -84,21 +97,24 @@ class SqliteStore:
     ) -> bool:
         def work(db: Db) -> bool | None:
             found = db.execute(
-                "SELECT n, EXISTS (SELECT 1 FROM hooks WHERE task = n) FROM tasks"
+                "SELECT n, EXISTS (SELECT 1 FROM hooks WHERE task = n),"
+                " EXISTS (SELECT 1 FROM inbox WHERE task = n) FROM tasks"
                 " WHERE id = ? AND epoch = ?",
                 (task_id, batch.last[0]),
             ).fetchone()
             if not found:
                 return None
-            number, has_hooks = found
+            number, has_hooks, in_inbox = found
             _add(db, number, batch)
             if record:
                 due = self._in(self._lease if has_hooks else hold)
                 db.execute(
                     "UPDATE tasks SET state = ?, updated = ?, summary = ?, due = ?,"
                     " fingerprint = CASE WHEN ? THEN fingerprint END WHERE n = ?",
-                    (*record[3:], due, record.state in ACTIVE, number),
+                    (*record[3:6], due, record.state in ACTIVE, number),
                 )
+                if in_inbox or record.deciders:
+                    _set_deciders(db, number, record.deciders)
             return bool(has_hooks)
 
         has_hooks = await self._worker.run(work, writes=True)
@@ -149,9 +165,44 @@ class SqliteStore:
 
         return await self._worker.run(work, writes=False)
 
-    async def recent(self, limit: int) -> list[Record]:
-        rows = await self._read(f"SELECT {_COLUMNS} FROM tasks ORDER BY n DESC LIMIT ?", limit)
-        return _records(rows)
+    async def recent(
+        self, limit: int, before: tuple[int, str] | None = None, context_id: str = ""
+    ) -> list[Record]:
+        within = "context_id = ?" if context_id else "'' = ?"
+        page = f"{within} AND (updated, id) < (?, ?) ORDER BY updated DESC, id DESC LIMIT ?"
+        values = context_id, *(before or (2**62, "")), limit
+        return _records(await self._read(f"SELECT {_COLUMNS} FROM tasks WHERE {page}", *values))
+
+    async def inbox(self, names: Collection[str], limit: int) -> list[Record]:
+        theirs = f"SELECT task FROM inbox WHERE name IN ({', '.join('?' * len(names))})"
+        page = f"SELECT {_COLUMNS} FROM tasks WHERE n IN ({theirs}) ORDER BY +updated, id LIMIT ?"
+        return _records(await self._ask(lambda db: db.execute(page, (*names, limit)).fetchall()))
+
+    async def conversation(self, owner: str, id: str) -> Conversation | None:
+        return await self._ask(conversations.one, owner, id)
+
+    async def conversations(
+        self, owner: str, names: Collection[str], q: str, before: Place | None, limit: int
+    ) -> list[Conversation]:
+        return await self._ask(conversations.page, owner, names, q, before, limit)
+
+    async def set_readers(self, owner: str, id: str, readers: Collection[str]) -> bool:
+        return await self._worker.run(
+            lambda db: conversations.share(db, owner, id, readers), writes=True
+        )
+
+    async def reserve(
+        self, owner: str, context_id: str, task_id: str, key: str, wanted: str, about: bytes
+    ) -> str:
+        name = await self._worker.run(
+            lambda db: conversations.reserve(db, task_id, key, wanted, about), writes=True
+        )
+        if name is None:
+            raise Lost
+        return name
+
+    async def results(self, owner: str, context_id: str) -> list[Result]:
+        return await self._ask(conversations.results, owner, context_id)
 
     async def claim(self, task_id: str, states: Collection[State] | None) -> int | None:
         allowed = f"state IN ({', '.join('?' * len(states))})" if states else "due <= ?"
@@ -212,12 +263,15 @@ class SqliteStore:
         return len(await self._write(f"DELETE FROM tasks WHERE n IN ({old}) RETURNING n", before))
 
     def _insert(self, db: Db, record: Record, batch: Batch, fingerprint: str, key: str) -> None:
+        title = codec.mend(record.title)
         number = db.execute(
-            f"INSERT INTO tasks ({_COLUMNS}, epoch, due, fingerprint, key)"
-            " VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
-            (*record, self._in(self._lease), fingerprint or None, key or None),
+            f"INSERT INTO tasks ({_COLUMNS}, title, folded, epoch, due, fingerprint, key)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, nullif(?, ''), nullif(?, ''))",
+            (*record[:6], title, fold(title), self._in(self._lease), fingerprint, key),
         ).lastrowid
         _add(db, number, batch)
+        if record.deciders:
+            _set_deciders(db, number, record.deciders)
 
     async def _erase(self) -> None:
         """What was deleted must leave the write-ahead log as well."""
@@ -236,6 +290,16 @@ class SqliteStore:
     async def _read(self, sql: str, *values: object) -> list[Any]:
         return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=False)
 
+    async def _ask(self, work: Callable[..., T], *values: object) -> T:
+        """Read tables that a guest does not find in an older file."""
+
+        def checked(db: Db) -> T:
+            if self._guest and schema.format_of(db) < FORMAT:
+                raise not_migrated()
+            return work(db, *values)
+
+        return await self._worker.run(checked, writes=False)
+
     async def _write(self, sql: str, *values: object) -> list[Any]:
         return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=True)
 
@@ -252,6 +316,11 @@ def _add(db: Db, task: int | None, batch: Batch) -> None:
     elif (new := db.execute(insert.format("zeroblob(?)"), (task, *batch.last, size))).rowcount:
         with db.blobopen("journal", "events", new.lastrowid or 0) as blob:
             blob.write(batch.events)
+
+
+def _set_deciders(db: Db, task: int | None, names: Collection[str]) -> None:
+    db.execute("DELETE FROM inbox WHERE task = ?", (task,))
+    db.executemany("REPLACE INTO inbox VALUES (?, ?)", [(name, task) for name in names])
 
 
 def _records(rows: list[Any]) -> list[Record]:

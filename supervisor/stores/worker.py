@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from supervisor.stores.base import unavailable
+from supervisor.stores.base import FORMAT, superseded, unavailable
+from supervisor.stores.schema import format_of
 
 T = TypeVar("T")
 
@@ -84,6 +85,8 @@ class Worker:
             if not jobs[0].writes:
                 return [jobs[0].work(db)]
             db.execute("BEGIN IMMEDIATE")
+            if (found := format_of(db)) > FORMAT:
+                raise superseded(found)
             results = [job.work(db) for job in jobs]
             db.execute("COMMIT")
             return results

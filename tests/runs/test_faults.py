@@ -112,6 +112,7 @@ async def test_a_task_that_a_stalled_redis_refused_is_not_there_when_it_wakes(re
         await store.create(
             Record("t", "me", "c", State.WORKING, 1, b""), Batch((1, 1), b""), "", ""
         )
+    monkeypatch.undo()
     redis.process.send_signal(signal.SIGCONT)
     await store.ping()
     assert not await store.exists("t")

@@ -6,7 +6,7 @@ import pytest
 
 from protocol.models import WAITING, State
 from supervisor.stores import store_at
-from supervisor.stores.base import Batch, Lost, Query, Record
+from supervisor.stores.base import Batch, Conversation, Lost, Query, Record, Result
 
 
 @pytest.fixture(params=["memory", "sqlite", "redis"])
@@ -24,8 +24,8 @@ async def store(url):
     await store.close()
 
 
-def record(id="t", state=State.WORKING, updated=1, caller="me", context="c"):
-    return Record(id, caller, context, state, updated, b"{}")
+def record(id="t", state=State.WORKING, updated=1, caller="me", context="c", **fields):
+    return Record(id, caller, context, state, updated, b"{}", **fields)
 
 
 async def create(store, id="t", fingerprint="", key="", **fields):
@@ -150,3 +150,127 @@ async def test_deleting_and_expiring_leave_nothing_and_spare_unfinished_tasks(st
         await store.exists("old") or await store.read("old") or await store.hooks("deleted")
     )
     assert await create(store, "again", key="old") == "again"
+
+
+def ids(found):
+    return " ".join(one.id for one in found)
+
+
+async def test_recent_pages_over_all_callers_and_finds_a_context_without_its_caller(store):
+    for n in range(5):
+        await create(store, f"t{n}", updated=n // 2, caller=f"user{n % 3}", context=f"c{n % 2}")
+    await move(store, State.FAILED, "t0", updated=9, caller="user0", context="c0")
+    assert ids(await store.recent(3)) == "t0 t4 t3"
+    assert ids(await store.recent(9, (1, "t3"))) == "t2 t1"
+    assert ids(await store.recent(9, context_id="c0")) == "t0 t4 t2"
+    assert ids(await store.recent(1, (9, "t0"), "c0")) == "t4"
+
+
+async def test_an_inbox_holds_a_task_while_its_latest_record_names_a_decider(store):
+    await create(store, "u", updated=3, deciders=("ada",))
+    await create(store, "t")
+    await move(store, State.INPUT_REQUIRED, updated=2, deciders=("ada", "group:on call", "ada"))
+    await store.append("t", Batch((1, 3), b"[]"), None, None)
+    assert ids(await store.inbox({"ada", "group:on call"}, 9)) == "t u"
+    assert ids(await store.inbox(["ada"], 1)) == "t"
+    assert await store.inbox([], 9) == await store.inbox(["Ada", "group:on"], 9) == []
+    await move(store, State.INPUT_REQUIRED, last=(1, 4), deciders=("bob",))
+    assert [ids(await store.inbox([name], 9)) for name in ("ada", "bob")] == ["u", "t"]
+    await move(store, State.WORKING, last=(1, 5))
+    await store.delete("u")
+    await create(store, "v")
+    assert await store.inbox(["ada", "bob"], 9) == []
+
+
+async def test_a_conversation_is_its_owners_and_has_the_title_of_its_first_task(store):
+    await create(store, "t", title="First")
+    await create(store, "u", title="Second", updated=2)
+    await create(store, "v", title="Theirs", caller="other")
+    await move(store, State.COMPLETED, updated=7, title="Ignored")
+    assert await store.conversation("me", "c") == Conversation("me", "c", "First", 7, 0, ())
+    assert (await store.conversation("other", "c")).title == "Theirs"
+    assert await store.conversation("me", "d") is None
+    await store.delete("t")
+    assert await store.conversations("me", [], "first", None, 9) == []
+    assert (await store.conversations("me", [], "sec", None, 9))[0].title == "Second"
+
+
+async def test_conversations_are_paged_latest_first_with_those_that_are_shared(store):
+    for n in range(9):
+        await create(store, f"t{n}", updated=n // 2, caller="ab"[n % 2], context=f"c{n}")
+    for n in (1, 2, 3, 7):
+        assert await store.set_readers("ab"[n % 2], f"c{n}", ["a", "group:on call"])
+    await store.set_readers("b", "c7", ["carol"])
+    await move(store, State.COMPLETED, "t1", updated=9, caller="b", context="c1")
+    assert not await store.set_readers("a", "c1", ["a"])
+    found, before = [], None
+    while page := await store.conversations("a", {"a", "group:on call"}, "", before, 2):
+        found, before = found + page, (page[-1].updated, page[-1].owner, page[-1].id)
+    assert [one.updated for one in found] == [9, 4, 3, 2, 1, 1, 0]
+    assert sorted(one.id[1] for one in found) == [*"0123468"]
+    assert found[0].readers == ("a", "group:on call")
+    assert ids(await store.conversations("carol", ["b"], "", None, 9)) == ""
+
+
+@pytest.mark.parametrize(
+    ("q", "expected"),
+    [
+        ("ÉTÉ", "0"),
+        ("e\u0301te\u0301", "0"),
+        ("STRASSE", "0"),
+        ("%", "1"),
+        ("a_b", "1"),
+        (".*", ""),
+        ("\0z", "2"),
+        ("οδος", "2"),
+        ("0000", ""),
+        ("", "2 1 0"),
+    ],
+)
+async def test_a_search_matches_any_part_of_a_title_literally_in_any_case(store, q, expected):
+    for n, title in enumerate(["Un été, Straße", "100% a_b", "axb\0Z ΟΔΟΣ"]):
+        await create(store, f"t{n}", updated=n, context=str(n), title=title)
+    assert ids(await store.conversations("me", [], q, None, 9)) == expected
+
+
+async def reserve(store, wanted, key, task="t"):
+    return await store.reserve("me", "c", task, key, wanted, b"\xff\n" + key.encode())
+
+
+async def test_a_name_is_given_once_in_any_case_and_a_repeat_gets_the_same(store):
+    await create(store)
+    wanted = ["apps", "APPS", "apps_3", "apps", "apps_2", "Input", "input", "É", "é"]
+    given = ["apps", "APPS_2", "apps_3", "apps_4", "apps_2_2", "Input_2", "input_3", "É", "é_2"]
+    for _ in "12":
+        assert [await reserve(store, name, f"k{n}") for n, name in enumerate(wanted)] == given
+    assert await store.results("me", "c") == [
+        Result(n + 1, name, "t", f"k{n}", b"\xff\nk%d" % n) for n, name in enumerate(given)
+    ]
+    assert (await store.conversation("me", "c")).results == 9
+    await create(store, "u", caller="other")
+    assert await store.reserve("other", "c", "u", "k0", "apps", b"") == "apps"
+
+
+async def test_names_reserved_at_once_by_two_tasks_differ(store):
+    await asyncio.gather(create(store, "t"), create(store, "u"))
+    names = await asyncio.gather(*(reserve(store, "a", key, t) for t in "tu" for key in "12345"))
+    assert set(names) == {"a", *(f"a_{n}" for n in range(2, 11))}
+
+
+async def test_a_name_outlives_its_task_and_all_goes_with_the_last_task(store):
+    for task in "tu":
+        await create(store, task)
+    await reserve(store, "apps", "1")
+    await store.set_readers("me", "c", ["bob"])
+    await store.delete("t")
+    with pytest.raises(Lost):
+        await reserve(store, "apps", "1")
+    assert await reserve(store, "apps", "1", "u") == "apps_2"
+    assert [result[:3] for result in await store.results("me", "c")] == [(2, "apps_2", "u")]
+    await move(store, State.COMPLETED, "u")
+    await store.expire(9)
+    assert await store.conversations("me", ["bob"], "", None, 9) == []
+    await create(store, "v")
+    assert await store.conversation("me", "c") == Conversation("me", "c", "", 1, 0, ())
+    assert await store.conversations("bob", ["bob"], "", None, 9) == []
+    assert await reserve(store, "apps", "1", "v") == "apps"

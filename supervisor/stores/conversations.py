@@ -1,0 +1,90 @@
+"""Conversations and their results in SQLite. Triggers in `schema` start and end them."""
+
+import itertools
+import sqlite3
+from collections.abc import Collection
+from typing import Any
+
+from protocol import codec
+from supervisor.stores.base import INPUT, Conversation, Place, Result, fold
+
+Db = sqlite3.Connection
+_COLUMNS = "owner, id, title, updated, results, readers"
+
+
+def one(db: Db, owner: str, id: str) -> Conversation | None:
+    rows = db.execute(f"SELECT {_COLUMNS} FROM conversations WHERE owner=? AND id=?", (owner, id))
+    return next(map(_conversation, rows.fetchall()), None)
+
+
+def page(
+    db: Db, owner: str, names: Collection[str], q: str, before: Place | None, limit: int
+) -> list[Conversation]:
+    wanted = "(updated, owner, id) < (?2, ?3, ?4) AND instr(folded, ?5)"
+    readers = ", ".join(f"?{number}" for number in range(7, 7 + len(names)))
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM conversations WHERE owner = ?1 AND updated <= ?2 AND {wanted}"
+        f" UNION ALL SELECT {_COLUMNS} FROM conversations WHERE owner != ?1 AND {wanted}"
+        f" AND n IN (SELECT conversation FROM readers WHERE name IN ({readers}))"
+        " ORDER BY updated DESC, owner DESC, id DESC LIMIT ?6",
+        (owner, *(before or (2**62, "", "")), fold(q), limit, *names),
+    )
+    return [_conversation(row) for row in rows.fetchall()]
+
+
+def share(db: Db, owner: str, id: str, readers: Collection[str]) -> bool:
+    found = db.execute("SELECT n FROM conversations WHERE owner = ? AND id = ?", (owner, id))
+    for (number,) in found.fetchall():
+        listed = codec.dumps(list(readers))
+        db.execute("UPDATE conversations SET readers = ? WHERE n = ?", (listed, number))
+        db.execute("DELETE FROM readers WHERE conversation = ?", (number,))
+        db.executemany("REPLACE INTO readers VALUES (?, ?)", [(name, number) for name in readers])
+        return True
+    return False
+
+
+def reserve(db: Db, task_id: str, key: str, wanted: str, about: bytes) -> str | None:
+    """None if the task is gone."""
+    found = db.execute(
+        "SELECT tasks.n, own.n, (SELECT name FROM results WHERE task = tasks.n AND key = ?),"
+        " (SELECT next FROM names WHERE conversation = own.n AND folded = ?)"
+        " FROM tasks JOIN conversations AS own ON owner = caller AND own.id = context_id"
+        " WHERE tasks.id = ?",
+        (key, stem := fold(wanted), task_id),
+    ).fetchone()
+    if not found:
+        return None
+    task, conversation, name, suffix = found
+    if name is None:
+        taken = suffix or stem == INPUT
+        name = f"{wanted}_{_suffix(db, conversation, stem, suffix or 2)}" if taken else wanted
+        db.execute(
+            "INSERT INTO results SELECT ?, ?, n, results + 1, ?, ?, ? FROM conversations WHERE n=?",
+            (task, key, name, fold(name), about, conversation),
+        )
+    return str(name)
+
+
+def results(db: Db, owner: str, id: str) -> list[Result]:
+    rows = db.execute(
+        "SELECT number, name, id, results.key, about FROM tasks INDEXED BY by_context"
+        " JOIN results ON task = n WHERE caller = ? AND context_id = ? ORDER BY number",
+        (owner, id),
+    )
+    return [Result(*row) for row in rows.fetchall()]
+
+
+def _suffix(db: Db, conversation: int, stem: bytes, first: int) -> int:
+    """The first that is free. The stem remembers it, so none is tried twice."""
+    taken = "SELECT 1 FROM names WHERE conversation = ? AND folded = ?"
+    free = next(
+        suffix
+        for suffix in itertools.count(first)
+        if not db.execute(taken, (conversation, b"%b_%d" % (stem, suffix))).fetchone()
+    )
+    db.execute("REPLACE INTO names VALUES (?, ?, ?)", (conversation, stem, free + 1))
+    return free
+
+
+def _conversation(row: Any) -> Conversation:
+    return Conversation._make((*row[:5], tuple(codec.loads(row[5])) if row[5] else ()))
