@@ -64,6 +64,8 @@ class Conversation(NamedTuple):
     results: int
     """How many names were ever reserved."""
     readers: tuple[str, ...]
+    shared_by: str = ""
+    """What its readers know the owner as."""
 
 
 class Result(NamedTuple):
@@ -148,7 +150,9 @@ class Store(Protocol):
         `q` matches any part of a title, literally and in any case.
         """
 
-    async def set_readers(self, owner: str, id: str, readers: Collection[str]) -> bool:
+    async def set_readers(
+        self, owner: str, id: str, readers: Collection[str], shared_by: str = ""
+    ) -> bool:
         """Replace a conversation's readers. False if there is no such conversation."""
 
     async def reserve(
@@ -178,6 +182,12 @@ class Store(Protocol):
 
     async def hooks(self, task_id: str) -> list[bytes]:
         """A task's webhooks, in the order of their ids."""
+
+    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None:
+        """Keep a value for all replicas, such as a sign-in session, or remove it."""
+
+    async def value(self, key: str) -> bytes | None:
+        """None once it has expired."""
 
     async def delete(self, task_id: str) -> None: ...
 

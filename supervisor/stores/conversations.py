@@ -9,7 +9,7 @@ from protocol import codec
 from supervisor.stores.base import INPUT, Conversation, Place, Result, fold
 
 Db = sqlite3.Connection
-_COLUMNS = "owner, id, title, updated, results, readers"
+_COLUMNS = "owner, id, title, updated, results, readers, shared_by"
 
 
 def one(db: Db, owner: str, id: str) -> Conversation | None:
@@ -32,11 +32,11 @@ def page(
     return [_conversation(row) for row in rows.fetchall()]
 
 
-def share(db: Db, owner: str, id: str, readers: Collection[str]) -> bool:
+def share(db: Db, owner: str, id: str, readers: Collection[str], by: str) -> bool:
     found = db.execute("SELECT n FROM conversations WHERE owner = ? AND id = ?", (owner, id))
     for (number,) in found.fetchall():
-        listed = codec.dumps(list(readers))
-        db.execute("UPDATE conversations SET readers = ? WHERE n = ?", (listed, number))
+        values = codec.dumps(list(readers)), by, number
+        db.execute("UPDATE conversations SET readers = ?, shared_by = ? WHERE n = ?", values)
         db.execute("DELETE FROM readers WHERE conversation = ?", (number,))
         db.executemany("REPLACE INTO readers VALUES (?, ?)", [(name, number) for name in readers])
         return True
@@ -87,4 +87,4 @@ def _suffix(db: Db, conversation: int, stem: bytes, first: int) -> int:
 
 
 def _conversation(row: Any) -> Conversation:
-    return Conversation._make((*row[:5], tuple(codec.loads(row[5])) if row[5] else ()))
+    return Conversation._make((*row[:5], tuple(codec.loads(row[5] or b"[]")), row[6]))

@@ -154,9 +154,9 @@ function ops.put_hook(id, hook_id, hook, pending)
   if pending == '1' then redis.call('ZADD', due, 'NX', now, id) end
 end
 
-function ops.share(digest, shelves, readers)
+function ops.share(digest, shelves, readers, by)
   if redis.call('EXISTS', talk(digest)) == 0 then return 0 end
-  change(digest, 'shelves', shelves, 'readers', readers)
+  change(digest, 'shelves', shelves, 'readers', readers, 'shared_by', by)
   return 1
 end
 
@@ -187,6 +187,11 @@ function ops.browse(shelf, below, q, limit)
     end
   end
   return {#entries == size and '(' .. entries[size] or '', found}
+end
+
+function ops.put_value(key, value, milliseconds)
+  if tonumber(milliseconds) > 0 then redis.call('SET', prefix .. key, value, 'PX', milliseconds)
+  else redis.call('DEL', prefix .. key) end
 end
 
 function ops.delete(id)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import itertools
 from collections.abc import AsyncIterator, Collection, Sequence
 from importlib import resources
 from typing import Any
@@ -156,14 +157,22 @@ class RedisStore:
     ) -> list[Conversation]:
         below = f"({_member(before[0], _digest(*before[1:]))}" if before else "+"
         entries: set[bytes] = set()
-        for shelf in _shelves(owner, names):
+        async with self._connected() as redis:  # Of a person's many groups, few have a shelf.
+            shelves, reads = _shelves(owner, names), redis.pipeline()
+            for shelf in shelves:
+                reads.exists(_PREFIX + shelf)
+            stocked = await reads.execute()
+        for shelf in itertools.compress(shelves, stocked):
             entries.update(await self._browse(shelf, below, fold(q), limit))
         latest = sorted(entries, reverse=True)[:limit]
         return await self._conversations([entry[21:].decode() for entry in latest])
 
-    async def set_readers(self, owner: str, id: str, readers: Collection[str]) -> bool:
+    async def set_readers(
+        self, owner: str, id: str, readers: Collection[str], shared_by: str = ""
+    ) -> bool:
         shelves = " ".join(_shelves(owner, readers))
-        return bool(await self._run("share", _digest(owner, id), shelves, codec.dumps([*readers])))
+        listed = codec.dumps(list(readers))
+        return bool(await self._run("share", _digest(owner, id), shelves, listed, shared_by))
 
     async def reserve(
         self, owner: str, context_id: str, task_id: str, key: str, wanted: str, about: bytes
@@ -198,6 +207,15 @@ class RedisStore:
         async with self._connected() as redis:
             found = await redis.hgetall(f"{_PREFIX}hooks:{task_id}")
         return [hook for _, hook in sorted(found.items())]
+
+    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None:
+        milliseconds = 0 if value is None else int(seconds * 1000)
+        await self._run("put_value", f"kept:{key}", value, milliseconds)
+
+    async def value(self, key: str) -> bytes | None:
+        async with self._connected() as redis:
+            found: bytes | None = await redis.get(f"{_PREFIX}kept:{key}")
+        return found
 
     async def delete(self, task_id: str) -> None:
         await self._run("delete", task_id)
@@ -316,7 +334,8 @@ def _record(task_id: str, row: list[bytes]) -> Record:
 def _conversation(*row: bytes) -> Conversation:
     owner, id, title, updated = (field.decode() for field in row[:4])
     readers = tuple(codec.loads(row[5] or b"[]"))
-    return Conversation(owner, id, title, int(updated), int(row[4] or 0), readers)
+    by = (row[6] or b"").decode()
+    return Conversation(owner, id, title, int(updated), int(row[4] or 0), readers, by)
 
 
 def _created(journal: Any) -> int:

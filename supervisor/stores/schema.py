@@ -59,7 +59,7 @@ MIGRATIONS = [
     CREATE TABLE conversations (
         n INTEGER PRIMARY KEY, owner TEXT NOT NULL, id TEXT NOT NULL, updated INTEGER NOT NULL,
         title TEXT NOT NULL, folded BLOB NOT NULL, results INTEGER NOT NULL DEFAULT 0, readers BLOB,
-        UNIQUE (owner, id)
+        shared_by TEXT NOT NULL DEFAULT '', UNIQUE (owner, id)
     );
     CREATE INDEX by_owner ON conversations (owner, updated, id);
     INSERT INTO conversations (owner, id, updated, title, folded)
@@ -72,6 +72,9 @@ MIGRATIONS = [
     CREATE INDEX by_reader ON readers (name);
     CREATE TABLE inbox (name TEXT, task INTEGER, PRIMARY KEY (task, name)) WITHOUT ROWID;
     CREATE INDEX by_decider ON inbox (name);
+
+    CREATE TABLE kept (key TEXT PRIMARY KEY, until REAL NOT NULL, value BLOB NOT NULL);
+    CREATE INDEX by_until ON kept (until);
 
     -- A name outlives its result. `next` is the suffix to try when it is wanted again.
     CREATE TABLE names (

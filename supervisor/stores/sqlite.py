@@ -186,9 +186,11 @@ class SqliteStore:
     ) -> list[Conversation]:
         return await self._ask(conversations.page, owner, names, q, before, limit)
 
-    async def set_readers(self, owner: str, id: str, readers: Collection[str]) -> bool:
+    async def set_readers(
+        self, owner: str, id: str, readers: Collection[str], shared_by: str = ""
+    ) -> bool:
         return await self._worker.run(
-            lambda db: conversations.share(db, owner, id, readers), writes=True
+            lambda db: conversations.share(db, owner, id, readers, shared_by), writes=True
         )
 
     async def reserve(
@@ -251,11 +253,22 @@ class SqliteStore:
         )
         return [row[0] for row in rows]
 
+    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None:
+        if value is None:
+            await self._write("DELETE FROM kept WHERE key = ?", key)
+        else:
+            await self._write("REPLACE INTO kept VALUES (?, ?, ?)", key, self._in(seconds), value)
+
+    async def value(self, key: str) -> bytes | None:
+        live = "SELECT value FROM kept WHERE key = ? AND until > ?"
+        return next((row[0] for row in await self._read(live, key, time.time())), None)
+
     async def delete(self, task_id: str) -> None:
         await self._write("DELETE FROM tasks WHERE id = ?", task_id)
         await self._erase()
 
     async def expire(self, before: int) -> int:
+        await self._write("DELETE FROM kept WHERE until <= ?", time.time())
         old = (
             "SELECT n FROM counts CROSS JOIN tasks USING (caller, state)"
             f" WHERE counts.state IN ({_FINISHED}) AND updated < ? AND +due IS NULL LIMIT 200"

@@ -199,7 +199,7 @@ async def test_conversations_are_paged_latest_first_with_those_that_are_shared(s
     for n in range(9):
         await create(store, f"t{n}", updated=n // 2, caller="ab"[n % 2], context=f"c{n}")
     for n in (1, 2, 3, 7):
-        assert await store.set_readers("ab"[n % 2], f"c{n}", ["a", "group:on call"])
+        assert await store.set_readers("ab"[n % 2], f"c{n}", ["a", "group:on call"], "Bea")
     await store.set_readers("b", "c7", ["carol"])
     await move(store, State.COMPLETED, "t1", updated=9, caller="b", context="c1")
     assert not await store.set_readers("a", "c1", ["a"])
@@ -208,7 +208,7 @@ async def test_conversations_are_paged_latest_first_with_those_that_are_shared(s
         found, before = found + page, (page[-1].updated, page[-1].owner, page[-1].id)
     assert [one.updated for one in found] == [9, 4, 3, 2, 1, 1, 0]
     assert sorted(one.id[1] for one in found) == [*"0123468"]
-    assert found[0].readers == ("a", "group:on call")
+    assert found[0][-2:] == (("a", "group:on call"), "Bea")
     assert ids(await store.conversations("carol", ["b"], "", None, 9)) == ""
 
 
@@ -274,3 +274,13 @@ async def test_a_name_outlives_its_task_and_all_goes_with_the_last_task(store):
     assert await store.conversation("me", "c") == Conversation("me", "c", "", 1, 0, ())
     assert await store.conversations("bob", ["bob"], "", None, 9) == []
     assert await reserve(store, "apps", "1", "v") == "apps"
+
+
+async def test_a_value_is_kept_until_it_expires_or_is_removed(store):
+    for key, seconds in (("kept", 60), ("kept", 60), ("removed", 60), ("expired", 0.001)):
+        await store.put_value(key, b"\0" + key.encode(), seconds)
+    await store.put_value("removed", None, 60)
+    await asyncio.sleep(0.01)
+    assert [await store.value(key) for key in ("removed", "expired", "never")] == [None] * 3
+    await store.expire(0)
+    assert await store.value("kept") == b"\0kept"
