@@ -18,9 +18,9 @@ from supervisor.runs import records, wire
 from supervisor.runs.tasks import Asker
 from supervisor.server.app import create_app
 from supervisor.settings import reading
-from supervisor.settings.members import AgentOptions, AgentSettings
+from supervisor.settings.members import SECTIONS, AgentOptions, kind_of
 from supervisor.settings.schema import Settings
-from supervisor.team.a2a.member import A2AMember
+from supervisor.team.kinds import member_of
 from supervisor.team.python import PythonMember
 from supervisor.team.registry import Registry, Source
 from supervisor.team.registry import registry as default_registry
@@ -57,9 +57,8 @@ class Supervisor:
         listed = [agents] if isinstance(agents, str) else agents
         named = agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
         for name, agent in named:
-            if isinstance(agent, Mapping | AgentSettings):
-                options = dict(agent)
-                self.add_agent(options.pop("url", ""), name, **options)
+            if isinstance(agent, Mapping | AgentOptions):
+                self._add(name or "", agent if isinstance(agent, AgentOptions) else dict(agent))
             else:
                 self.add_agent(agent, name)
         for name in agent_names:
@@ -79,17 +78,21 @@ class Supervisor:
 
         `options` are an agent's settings, such as `description` and `timeout`.
         """
-        engine = self._engine
         if isinstance(agent, str):
-            settings = reading.validate(AgentSettings, {**options, "url": agent})
-            engine.team.add(A2AMember(name or "", settings, engine.settings.limits))
+            self._add(name or "", {**options, "url": agent})
         elif callable(agent):
-            name = name or getattr(agent, "__name__", type(agent).__name__)
-            engine.team.add(PythonMember(str(name), agent, reading.validate(AgentOptions, options)))
+            name = str(name or getattr(agent, "__name__", type(agent).__name__))
+            own, limits = reading.validate(AgentOptions, options), self._engine.settings.limits
+            self._engine.team.add(PythonMember(name, agent, own, limits))
         else:
             raise SettingsError(
                 f"an agent is a URL or an async function, not {type(agent).__name__}"
             )
+
+    def _add(self, name: str, settings: AgentOptions | Json) -> None:
+        if isinstance(settings, dict):
+            settings = reading.validate(SECTIONS[kind_of(settings)], settings)
+        self._engine.team.add(member_of(name, settings, self._engine.settings.limits))
 
     def add_agent_by_name(
         self, name: str, tool_name: str | None = None, description: str | None = None

@@ -17,3 +17,7 @@ class CallError(Exception):
 
 class NotDelivered(CallError):
     """The message cannot have reached the agent."""
+
+
+class ProbeError(Exception):
+    """Calls would not reach a member. The message says why, and what to do."""

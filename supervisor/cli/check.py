@@ -4,12 +4,11 @@ import asyncio
 import os
 from pathlib import Path
 
-from protocol.cards import Card
 from protocol.errors import Refusal, Unavailable
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
-from supervisor.errors import CallError, SettingsError
+from supervisor.errors import ProbeError, SettingsError
 from supervisor.observe import logs
 from supervisor.planning.conclusion import ModelError
 from supervisor.server.auth import Authenticator
@@ -18,19 +17,9 @@ from supervisor.settings.schema import Settings
 from supervisor.settings.values import suggest
 from supervisor.stores import store_at
 from supervisor.stores.sqlite import SqliteStore
-from supervisor.team.a2a.member import A2AMember
+from supervisor.team.member import Member
 
 Row = list[str]
-
-_ADVICE = {
-    "HTTP 401": "set its headers or oauth",
-    "HTTP 403": "set its headers or oauth",
-    "HTTP 5": "see its log",
-    "certificate": "set its ca",
-    "card at": "correct its url, or set card and endpoint",
-    "HTTP 40": "correct its url, or set endpoint",
-    "OAuth": "correct its oauth settings",
-}
 
 
 def run(flags: TeamFlags) -> int:
@@ -47,7 +36,7 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
     await engine.tasks()
     try:
         await engine.team.settled()
-        agents = [_agent(agent) for agent in engine.team if isinstance(agent, A2AMember)]
+        agents = [_agent(agent) for agent in engine.team]
         return list(
             await asyncio.gather(*agents, _model(engine), _store(settings.store), _access(settings))
         )
@@ -55,23 +44,11 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
         await engine.aclose(0)
 
 
-async def _agent(agent: A2AMember) -> Row:
-    part = f"agent {agent.name}"
+async def _agent(agent: Member) -> Row:
     try:
-        endpoint = await agent.probe()
-    except CallError as error:
-        advice = next(
-            (a for sign, a in _ADVICE.items() if sign in str(error)), "start it, or correct its url"
-        )
-        return [part, "FAILED", f"{error}; {advice}"]
-    card, way = agent.card or Card(), endpoint.way
-    notes = [f"A2A {way.version} over {way.binding}", "streams" if card.streaming else "is polled"]
-    notes += [
-        f"requires the extension {uri}, which we do not speak" for uri in card.required_extensions
-    ]
-    if not agent.examples:
-        notes.append("add examples to help the router")
-    return [part, "ok", "; ".join(notes)]
+        return [f"agent {agent.name}", "ok", "; ".join(await agent.probe())]
+    except ProbeError as error:
+        return [f"agent {agent.name}", "FAILED", str(error)]
 
 
 async def _model(engine: Engine) -> Row:

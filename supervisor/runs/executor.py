@@ -57,7 +57,7 @@ class Executor:
                 self._emit(ev.Ended(call.id, call.agent, sub_agents_completed, outcome))
             else:
                 telemetry.mark_failed(span, outcome.reason)
-                self._emit(ev.Ended(call.id, call.agent, len(answered), None, *outcome))
+                self._emit(ev.Ended(call.id, call.agent, len(answered), None, *outcome[:2]))
 
     def _ask_user(self, call: Call) -> None:
         assert call.paused

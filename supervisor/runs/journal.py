@@ -51,6 +51,20 @@ class Journal:
         """Whether every change so far is stored."""
         return self._stored >= self._must_store
 
+    def heard(self, call: str) -> str:
+        """A call's text since it began or last asked. An empty `replace` only marks a restart."""
+        pieces: list[str] = []
+        afresh = False
+        for _, event in self._entries:
+            if isinstance(event, ev.Chunk | ev.Replace) and event.call == call:
+                afresh = afresh or isinstance(event, ev.Replace)
+                if event.text:
+                    pieces, afresh = [] if afresh else pieces, False
+                    pieces.append(event.text)
+            elif isinstance(event, ev.Paused) and event.call == call and event.asked:
+                pieces = []
+        return "".join(pieces)
+
     def emit(self, event: ev.Event) -> None:
         """Add an event. Nothing follows the task's end, and nothing is stored once we close."""
         if self.run.status["state"] in TERMINAL:

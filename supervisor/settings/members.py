@@ -1,6 +1,7 @@
 """The settings of each kind of member."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -8,7 +9,17 @@ from pydantic import (
     SecretStr,
 )
 
-from supervisor.settings.values import Duration, HeaderName, Names, Seconds, Section, Url, listed
+from supervisor.settings.values import (
+    Duration,
+    HeaderName,
+    Names,
+    Seconds,
+    Section,
+    Url,
+    Word,
+    fold,
+    listed,
+)
 
 
 def _header_value(value: SecretStr) -> SecretStr:
@@ -26,7 +37,7 @@ class OAuth(Section):
 
 
 class AgentOptions(Section):
-    """What applies to remote and in-process agents alike."""
+    """What applies to every kind of member."""
 
     description: str = ""
     examples: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
@@ -38,7 +49,11 @@ class AgentOptions(Section):
 
 
 class AgentSettings(AgentOptions):
+    """An A2A agent."""
+
     url: Url
+    streaming: bool | None = None
+    text_updates: Annotated[Literal["deltas", "snapshots"] | None, Word] = None
     card: str = ""
     endpoint: Url | None = None
     reconnect: Seconds = 10
@@ -49,3 +64,29 @@ class AgentSettings(AgentOptions):
     ca: str = ""
     client_cert: str = ""
     client_key: str = ""
+
+
+class PythonSettings(AgentOptions):
+    python: str
+
+
+SECTIONS: dict[str, type[AgentOptions]] = {"url": AgentSettings, "python": PythonSettings}
+"""The settings of each kind of member, by the key that it alone has."""
+
+
+def kind_of(body: Mapping[str, Any]) -> str:
+    keys = {fold(key) for key in body}
+    first, *others = [kind for kind in SECTIONS if fold(kind) in keys] or ["url"]
+    if others:
+        raise ValueError(f"{first} and {others[0]} are two kinds of member; keep one")
+    return first
+
+
+def read_member(body: Any) -> AgentOptions:
+    if isinstance(body, AgentOptions):
+        return body
+    body = {"url": body} if isinstance(body, str) else body
+    return SECTIONS[kind_of(body) if isinstance(body, dict) else "url"].model_validate(body)
+
+
+MemberSettings = Annotated[AgentOptions, BeforeValidator(read_member)]

@@ -10,7 +10,7 @@ from pydantic import (
 )
 
 from supervisor.settings.auth import AuthSettings
-from supervisor.settings.members import AgentSettings
+from supervisor.settings.members import MemberSettings
 from supervisor.settings.values import (
     BaseUrl,
     Duration,
@@ -31,7 +31,7 @@ from supervisor.settings.values import (
 def _agents(value: Any) -> Any:
     if not isinstance(value, dict):
         raise ValueError("give each agent a table of its own, like [agents.NAME]")
-    return {name: {"url": own} if isinstance(own, str) else own for name, own in value.items()}
+    return value
 
 
 class ModelSettings(Section):
@@ -90,7 +90,7 @@ class Settings(Section):
     embedding_model: str | None = None
     card_refresh: Duration = 60
     resume_by_context: bool = False
-    agents: Annotated[dict[str, AgentSettings], BeforeValidator(_agents)] = {}
+    agents: Annotated[dict[str, MemberSettings], BeforeValidator(_agents)] = {}
     model: ModelSettings | None = None
     auth: AuthSettings = Field(default_factory=AuthSettings)
     limits: Limits = Field(default_factory=Limits)

@@ -1,85 +1,143 @@
-"""An agent in our own process: an async function or generator."""
+"""An agent in our own process: a function or generator, async or plain."""
 
 import asyncio
 import contextlib
+import contextvars
 import copy
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+import pkgutil
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, Self
 
-import anyio.lowlevel
+from starlette.concurrency import iterate_in_threadpool
 
 from protocol.cards import Card
-from protocol.models import (
-    Artifact,
-    ArtifactUpdate,
-    Message,
-    State,
-    Status,
-    is_prose,
-    new_id,
-    text_of,
-)
-from supervisor.errors import CallError
+from protocol.models import is_prose, new_id, text_of
+from supervisor.core.caller import Caller
+from supervisor.core.events import Chunk
+from supervisor.errors import CallError, SettingsError
 from supervisor.observe import logs
-from supervisor.settings.members import AgentOptions
-from supervisor.team.member import Link, Member
-from supervisor.team.rich import Question, RichReply, as_artifacts
+from supervisor.settings.members import AgentOptions, PythonSettings
+from supervisor.settings.schema import Limits
+from supervisor.team.member import Failure, Member, Outcome, Request, Sink
+from supervisor.team.pieces import Pieces
+from supervisor.team.rich import Question, Result, RichReply
 
-Function = Callable[[Question], Awaitable[str | RichReply] | AsyncIterator[str | RichReply]]
+Piece = str | RichReply
+Function = Callable[[Question], Piece | Awaitable[Piece] | AsyncIterator[Piece] | Iterator[Piece]]
+
+outer_caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("outer", default=None)
+"""Inside an agent's code, whom it works for. What it asks of a team, it asks as them."""
+
+_CLEAN_UP = 10
 
 
 class PythonMember(Member):
-    def __init__(self, name: str, function: Function, options: AgentOptions) -> None:
+    def __init__(
+        self, name: str, function: Function, options: AgentOptions, limits: Limits
+    ) -> None:
         super().__init__(name, options)
-        self._function = function
-        has_own_doc = inspect.isroutine(function) or type(function).__module__ != "functools"
+        self._function, self._limit = function, limits.reply_size
+        self._tasks: set[asyncio.Task[Outcome]] = set()
+        named = function if inspect.isroutine(function) else type(function)
+        self.address = f"python:{named.__module__}:{named.__qualname__}"
+        has_own_doc = named.__module__ != "functools"
         self.card = Card(name, (inspect.getdoc(function) or "") if has_own_doc else "")
 
-    async def ask(self, link: Link, message: Message | None) -> None:
-        assert message, "an in-process call has no task id, so it is never rejoined"
-        question = Question(text_of(message["parts"], "\n"))
-        question.attachments = copy.deepcopy([p for p in message["parts"] if not is_prose(p)])
-        question.context_id = link.reader.context_id = message.get("contextId") or new_id()
-        question.caller = link.caller.id
+    @classmethod
+    def imported(cls, name: str, settings: PythonSettings, limits: Limits) -> Self:
+        folder, _, target = settings.python.replace("\\", "/").rpartition("/")
+        if (folder := folder or ".") not in sys.path:
+            sys.path.append(folder)  # Last, so that it hides none of our own libraries.
         try:
-            result = self._function(question)
-            if isinstance(result, AsyncIterator):
-                await self._stream(link, result)
-            elif inspect.isawaitable(result):
-                _feed(link, await result)
-            else:
-                raise CallError("it is not an async function or generator")
-        except CallError:
-            raise
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise CallError("it was cancelled from within") from None
+            function = pkgutil.resolve_name(target.replace(".py:", ":"))
         except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise SettingsError(f"agents.{name}.python: cannot load {target} ({cause})") from None
+        if not callable(function):
+            raise SettingsError(f'agents.{name}.python: write it like "module:function"')
+        return cls(name, function, settings, limits)
+
+    async def call(self, request: Request, sink: Sink) -> Outcome:
+        # In a plain task, cancelled once: anyio would cancel each await of the agent's clean-up.
+        task = request.own = asyncio.create_task(self._answer(request, sink))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        try:
+            return await asyncio.shield(task)
+        finally:
+            task.cancel()
+
+    async def cancel(self, request: Request) -> bool:
+        if request.own:
+            await asyncio.wait([request.own], timeout=_CLEAN_UP)
+        return not request.own or request.own.done()
+
+    async def probe(self) -> list[str]:
+        return ["in this process", *([] if self.description else ["add a description"])]
+
+    async def _answer(self, request: Request, sink: Sink) -> Outcome:
+        outer_caller.set(request.caller)
+        question, pieces = _question(request), Pieces(self._limit)
+        task = asyncio.current_task()
+        assert task
+        sink.attach("", question.context_id)
+        try:
+            async with contextlib.aclosing(self._pieces(question)) as source:
+                async for piece in source:
+                    if task.cancelling():  # It caught the cancel and went on.
+                        break
+                    if text := pieces.add(piece):
+                        sink.show(Chunk, text)
+        except CallError as error:
+            return Failure(str(error))
+        except asyncio.CancelledError:
+            return Failure("it was cancelled from within")
+        except (Exception, SystemExit) as error:
             logs.exception("In-process agent raised", agent=self.name)
-            raise CallError(f"{type(error).__name__}: {error}") from None
-        done: Status = {"state": State.COMPLETED}
-        link.reader.feed({"statusUpdate": {"taskId": "", "contextId": "", "status": done}})
-        link.on_read()
+            return Failure(f"{type(error).__name__}: {error}")
+        return pieces.reply()
 
-    async def _stream(self, link: Link, pieces: AsyncIterator[str | RichReply]) -> None:
+    async def _pieces(self, question: Question) -> AsyncGenerator[object, None]:
+        result: Any
+        if _is_async(self._function):
+            result = self._function(question)
+        else:
+            result = await _in_thread(self._function, question)
+        if isinstance(result, Iterator):
+            result = iterate_in_threadpool(result)
+        if not isinstance(result, AsyncIterator):
+            yield await result if inspect.isawaitable(result) else result
+            return
         async with contextlib.AsyncExitStack() as stack:
-            if isinstance(pieces, AsyncGenerator):
-                stack.push_async_callback(pieces.aclose)
-            async for piece in pieces:
-                _feed(link, piece)
-                await anyio.lowlevel.checkpoint()  # It may never await, and so starve the rest.
+            if isinstance(result, AsyncGenerator):
+                stack.push_async_callback(result.aclose)
+            async for piece in result:
+                yield piece
+                await asyncio.sleep(0)  # It may never await, and so starve the rest.
 
 
-def _feed(link: Link, piece: object) -> None:
-    artifacts: list[Artifact]
-    if isinstance(piece, str):
-        artifacts = [{"artifactId": "", "parts": [{"text": str(piece)}]}]
-    elif isinstance(piece, RichReply):
-        artifacts = list(as_artifacts(piece))
-    else:
-        raise CallError(f"it gave a {type(piece).__name__}, not a str or a RichReply")
-    for artifact in artifacts:
-        new: ArtifactUpdate = {"taskId": "", "contextId": "", "artifact": artifact, "append": True}
-        link.reader.feed({"artifactUpdate": new})
-    link.on_read()
+def _is_async(function: Function) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+async def _in_thread(function: Function, question: Question) -> object:
+    """A thread cannot be stopped, so even a cancelled call is at work until it returns."""
+    work = asyncio.ensure_future(asyncio.to_thread(function, question))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.gather(work, return_exceptions=True)
+        raise
+
+
+def _question(request: Request) -> Question:
+    own, attached = copy.deepcopy((request.parts or [], request.attached))
+    question = Question(text_of(own, "\n"))
+    question.attachments = [part for part in own if not is_prose(part)]
+    question.attachments += [part for parts in attached.values() for part in parts]
+    question.results = {name: Result(parts) for name, parts in attached.items()}
+    question.metadata = copy.deepcopy(request.metadata)
+    question.context_id, question.caller = request.context_id or new_id(), request.caller.id
+    return question

@@ -2,21 +2,39 @@
 
 import base64
 import mimetypes
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from protocol import codec
-from protocol.models import Artifact, Json, Part
+from protocol.models import Json, Part, is_plain_data, text_of
+
+
+@dataclass(frozen=True)
+class Result:
+    """An earlier reply that is attached to a question."""
+
+    parts: list[Part]
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def data(self) -> Any:
+        """The first plain DataPart's value, or None."""
+        return next((part["data"] for part in self.parts if is_plain_data(part)), None)
 
 
 class Question(str):
     """The question's text, with what came along with it."""
 
     attachments: list[Part]
-    """The user's files and data, as A2A parts."""
+    """The user's files and data, then the parts of any attached results."""
+    results: dict[str, Result]
+    metadata: Json
     context_id: str
     """The same for each question of one conversation."""
     caller: str
@@ -67,21 +85,19 @@ class RichReply:
             )
 
 
-def as_artifacts(reply: RichReply) -> Iterator[Artifact]:
-    """The reply as A2A artifacts, which share no object with it."""
+def contents_of(reply: RichReply) -> tuple[list[Part], list[Part], Json]:
+    """A reply's attachments, its named extras and its metadata, sharing no object with it."""
     code = Code(reply.code) if isinstance(reply.code, str) else reply.code
     values = [reply.data, code, *reply.images, *reply.files]
-    # Even if the text is empty, it parts this code from earlier code.
-    parts: list[Part] = [{"text": reply.text}]
-    parts += [_part(value) for value in values if value is not None]
-    metadata: Json = dict(reply.metadata)
-    if reply.source_documents:
-        metadata["source_documents"] = list(reply.source_documents)
-    yield {"artifactId": "", "parts": parts, "metadata": _copy(metadata)}
+    named: list[Part] = []
     for name, value in reply.artifacts.items():
         # A file name keeps a string apart from the reply's own text.
         part: Part = {"text": value, "filename": name} if isinstance(value, str) else _part(value)
-        yield {"artifactId": f"named-{name}", "name": name, "parts": [part]}
+        named.append({**part, "metadata": {"artifact_name": name}})
+    metadata: Json = dict(reply.metadata)
+    if reply.source_documents:
+        metadata["source_documents"] = list(reply.source_documents)
+    return [_part(value) for value in values if value is not None], named, _copy(metadata)
 
 
 def _part(value: Any) -> Part:

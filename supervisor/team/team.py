@@ -5,9 +5,7 @@ import hashlib
 import re
 import time
 from collections.abc import AsyncIterator, Iterator
-from urllib.parse import urlsplit
 
-import aiohttp
 import anyio
 
 from protocol.errors import InvalidParams
@@ -16,8 +14,6 @@ from supervisor.background import Background
 from supervisor.core.caller import Caller
 from supervisor.errors import SettingsError
 from supervisor.settings.values import fold
-from supervisor.team.a2a.connection import new_session
-from supervisor.team.a2a.member import A2AMember
 from supervisor.team.member import Member
 
 _FIRST_CARD = 3
@@ -35,7 +31,7 @@ class Team:
         self._agents: list[Member] = []
         self._by_name: dict[str, Member] = {}
         self._first_attempts: dict[anyio.Event, float] = {}
-        self._live: tuple[Background, aiohttp.ClientSession] | None = None
+        self._live: Background | None = None
 
     def __iter__(self) -> Iterator[Member]:
         return iter(self._agents)
@@ -43,14 +39,12 @@ class Team:
     def add(self, agent: Member) -> None:
         if not agent.name.isprintable() or not fold(agent.name):
             raise SettingsError(f"{agent.name!r} cannot be an agent's name; use letters and digits")
-        if isinstance(agent, A2AMember) and agent.unnamed:
+        if agent.unnamed:
             agent.name = agent.alias = self._free(agent.name)
         if fold(agent.name) in self._by_name:
             raise SettingsError(f"two agents are named {agent.name!r}; rename one")
         self._agents.append(agent)
-        address = urlsplit(agent.options.url) if isinstance(agent, A2AMember) else None
-        place = address.netloc.rpartition("@")[2] + address.path if address else ""
-        self.identity = _digest(self.identity + agent.name + place)
+        self.identity = _digest(self.identity + agent.name + agent.address)
         self._by_name[fold(agent.name)] = agent
         self._start(agent)
 
@@ -83,8 +77,7 @@ class Team:
 
     @contextlib.asynccontextmanager
     async def connected(self, background: Background) -> AsyncIterator[None]:
-        session = new_session()
-        self._live = background, session
+        self._live = background
         try:
             for agent in self._agents:
                 self._start(agent)
@@ -93,7 +86,9 @@ class Team:
             self._live = None
             self._first_attempts.clear()
             with anyio.CancelScope(shield=True):
-                await session.close()
+                async with anyio.create_task_group() as group:
+                    for agent in self._agents:
+                        group.start_soon(agent.close)
 
     async def settled(self) -> None:
         """Wait, briefly, for the first attempt at each card."""
@@ -103,14 +98,14 @@ class Team:
             self._first_attempts.pop(attempt, None)
 
     def _start(self, agent: Member) -> None:
-        if self._live and isinstance(agent, A2AMember):
-            background, agent.connection.session = self._live
+        if background := self._live:
+            agent.start(background)
             attempt, earlier = anyio.Event(), next(reversed(self._first_attempts), None)
             self._first_attempts[attempt] = time.monotonic() + _FIRST_CARD
             background.spawn(self._keep_fresh, agent, attempt, earlier)
 
     async def _keep_fresh(
-        self, agent: A2AMember, attempt: anyio.Event, earlier: anyio.Event | None
+        self, agent: Member, attempt: anyio.Event, earlier: anyio.Event | None
     ) -> None:
         await agent.refresh()
         if earlier and agent.unnamed:  # Of two cards with one name, the first listed keeps it.
@@ -127,7 +122,7 @@ class Team:
                     break
             await agent.refresh()
 
-    def _take_card_name(self, agent: A2AMember) -> None:
+    def _take_card_name(self, agent: Member) -> None:
         if agent.unnamed and agent.card:
             agent.unnamed = False
             name = re.sub(r"[^\w-]+", "_", agent.card.name).strip("_-").lower()[:60]

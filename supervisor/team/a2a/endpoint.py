@@ -12,7 +12,8 @@ from supervisor.observe import logs
 from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a import discovery
 from supervisor.team.a2a.connection import Connection
-from supervisor.team.member import Link, Member
+from supervisor.team.a2a.link import Link
+from supervisor.team.member import Member
 
 # The 0.3 SDK gives this the code of an internal error. Nothing looser will do: an error that
 # merely mentions streams may have come after the agent did its work.
@@ -28,7 +29,7 @@ class Endpoint:
         connection: Connection,
         limits: Limits,
     ) -> None:
-        self.streams = card.streaming
+        self.streams = card.streaming if settings.streaming is None else settings.streaming
         self._ways = discovery.interfaces(settings, card)
         self._agent, self._settings = agent, settings
         self._connection, self._limits = connection, limits

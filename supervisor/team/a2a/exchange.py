@@ -11,8 +11,8 @@ from protocol.client import Events
 from protocol.models import WAITING, Message, State
 from supervisor.errors import NotDelivered
 from supervisor.team.a2a.endpoint import Endpoint
+from supervisor.team.a2a.link import Link
 from supervisor.team.a2a.reading.reader import ReplyReader
-from supervisor.team.member import Link
 
 _RETRIES = (0.1, 0.3)
 _LATE = 30
