@@ -113,7 +113,9 @@ def _part(value: Any) -> Part:
 
 
 def _copy(value: Any) -> Any:
-    return codec.loads(codec.dumps(msgspec.to_builtins(codec.mend(value), enc_hook=_builtin)))
+    exact = (codec.ExactFloat,)
+    plain = msgspec.to_builtins(codec.mend(value), builtin_types=exact, enc_hook=_builtin)
+    return codec.loads(codec.dumps(plain))
 
 
 def _builtin(value: Any) -> Any:
