@@ -69,6 +69,8 @@ class ServerSettings(Section):
     grace: Seconds = 10
     lease: Duration = 8
     conversation_header: HeaderName = "X-Conversation-Id"
+    cancel_on_disconnect: bool = False
+    scrapers: Names = []
 
 
 class PushSettings(Section):
