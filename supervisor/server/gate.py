@@ -1,5 +1,6 @@
 """What every request passes before any door: the Host, the origin, the caller and the rate."""
 
+import contextlib
 import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -74,7 +75,7 @@ class Gate:
                 self._check_origin(headers)
                 caller = await self._authenticator.identify(headers)
                 self._rate.take(caller.id)
-                scope["supervisor"] = tasks, Asker(caller, headers)
+                scope["supervisor"] = tasks, Asker(caller, _as_written(headers))
         except Refusal as error:
             if error.wire.http in (401, 403):
                 logs.info("Request refused", status=error.wire.http, reason=str(error))
@@ -110,3 +111,13 @@ class Gate:
             raise Forbidden(
                 "pages of other sites may not call this server; see server.cors_origins"
             )
+
+
+def _as_written(headers: Mapping[str, str]) -> dict[str, str]:
+    """Headers as text. Most clients write UTF-8, as we do to agents; a browser writes Latin-1."""
+    written = dict(headers)
+    for name, value in headers.items():
+        if not value.isascii():
+            with contextlib.suppress(UnicodeDecodeError):
+                written[name] = value.encode("latin-1").decode()
+    return written
