@@ -1,9 +1,18 @@
 """Who is asking, and by what names the settings may know them."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
 from msgspec import Struct
+
+GROUP = "group:"
+_EMAIL = re.compile(r"[^/#:@]+@[^/#:@]+")
+
+
+def canonical(name: str) -> str:
+    """A name as it is compared. People and providers write one email address in several cases."""
+    return name.lower() if name.isascii() and _EMAIL.fullmatch(name) else name
 
 
 class Caller(Struct, frozen=True, omit_defaults=True):
@@ -12,15 +21,29 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     id: str = "anonymous"
     """Owns tasks and conversations."""
     name: str = ""
-    """What an `allow` list may name, besides the id."""
+    """Its token's name, or its subject."""
     operator: bool = False
     """Our own process, which no `allow` list keeps out."""
+    user: str = ""
+    """What its issuer calls it: usually a verified email address."""
+    groups: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """The name to show to people."""
+        return self.user or self._written_id
 
     @property
     def names(self) -> set[str]:
-        """Every entry of an `allow` or `approvers` list that means this caller."""
-        # A proxy's user is percent-encoded in the id. A JWT's id, which has a #, is not.
-        return {self.id, self.name, self.id if "#" in self.id else unquote(self.id)} - {""}
+        """Every entry of an `allow`, `approvers` or readers list that means this caller."""
+        own = (self.id, self._written_id, self.name, self.user)
+        names = {canonical(name) for name in own if name and not name.startswith(GROUP)}
+        return names | {GROUP + group for group in self.groups}
 
     def is_among(self, listed: Iterable[str]) -> bool:
-        return not self.names.isdisjoint(listed)
+        return not self.names.isdisjoint(map(canonical, listed))
+
+    @property
+    def _written_id(self) -> str:
+        # A proxy's user is percent-encoded in the id. A JWT's id, which has a #, is not.
+        return self.id if "#" in self.id else unquote(self.id)

@@ -1,49 +1,46 @@
-"""Who is calling: a bearer token's name, or a JWT's issuer and subject."""
+"""Who is calling: a bearer token's name, or an issuer's subject, and their groups."""
 
-import asyncio
-import contextlib
 import hashlib
-import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-import aiohttp
-from yarl import URL
+from msgspec.structs import replace
 
-from protocol import codec
-from protocol.client import read_body
-from protocol.dialects import obj, objects
-from protocol.errors import A2AError, Unauthenticated, Unavailable
+from protocol.dialects import obj
+from protocol.errors import Unauthenticated
 from protocol.models import Json
-from supervisor.core.caller import Caller
+from supervisor.core.caller import Caller, canonical
 from supervisor.observe import logs
+from supervisor.server.jwts import Verifier
 from supervisor.settings.auth import AuthSettings
-from supervisor.team.a2a.connection import new_session, proxy_for
 
-_ALGORITHMS = [
-    "EdDSA",
-    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
-]
-_KEYS_LIFE = 300
-_KEYS_PAUSE = 1
-"""Seconds between fetches, however many tokens name a key that we do not have."""
+_MAX_GROUPS = 1000
 
 
 class Authenticator:
     def __init__(self, settings: AuthSettings) -> None:
-        self._settings = settings
+        self._settings, self._verifier = settings, Verifier(settings)
         # Looking up a digest takes no time that depends on how much of a token is right.
-        self._names = {_digest(t.get_secret_value()): name for name, t in settings.tokens.items()}
-        self._keys: list[Json] = []
-        self._fetched = float("-inf")
-        self._fetching = asyncio.Lock()
+        self._names = {
+            _digest(token.get_secret_value()): name
+            for name, tokens in settings.tokens.items()
+            for token in tokens
+        }
 
     async def identify(self, headers: Mapping[str, str]) -> Caller:
-        """Raises `Unauthenticated`, or `Unavailable` if the issuer's keys cannot be had."""
+        """Raises `Unauthenticated`, or `Unavailable` if the issuer's keys cannot be had.
+
+        The headers are read as Latin-1, so that an id keeps each byte of a proxy's user.
+        """
+        return self._grouped(await self._bearer(headers)) if self._settings.enabled else Caller()
+
+    async def probe(self) -> None:
+        """Raises `Refusal` if the issuer's keys cannot be had."""
+        await self._verifier.probe()
+
+    async def _bearer(self, headers: Mapping[str, str]) -> Caller:
         settings = self._settings
-        if not settings.enabled:
-            return Caller()
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("send a token in the header Authorization: Bearer <token>")
@@ -54,67 +51,47 @@ class Authenticator:
             return Caller(name, name)
         if not settings.jwks_url or token.count(".") != 2:
             raise Unauthenticated("the token is not valid")
-        subject = await self._verify(token)
-        # A subject must not pass for the token of the same name in an `allow` list.
-        is_taken = subject.partition("/")[0] in settings.tokens
-        return Caller(f"{settings.issuer}#{subject}", "" if is_taken else subject)
+        return caller_of(await self._verifier.verify(token), settings)
 
-    async def _verify(self, token: str) -> str:
-        import jwt  # Its cryptography is slow to import, and most servers never need it.
+    def _grouped(self, caller: Caller) -> Caller:
+        own = [name for name, members in self._settings.groups.items() if caller.is_among(members)]
+        return replace(caller, groups=tuple(sorted({*caller.groups, *own}))) if own else caller
 
-        try:
-            header = jwt.get_unverified_header(token)
-            if header.get("alg") not in _ALGORITHMS:
-                raise Unauthenticated("the token is not signed with a public key")
-            *others, key = await self._keys_for(header.get("kid"))
-            for other in others:  # The token names no key, and the issuer has several.
-                with contextlib.suppress(jwt.PyJWTError):
-                    jwt.PyJWS().decode(token, jwt.PyJWK(other, header["alg"]), _ALGORITHMS)
-                    key = other
-            claims = jwt.decode(
-                token,
-                jwt.PyJWK(key, key.get("alg") or header["alg"]),
-                _ALGORITHMS,
-                options={"require": ["exp", "iss", "aud", "sub"]},
-                audience=self._settings.audience,
-                issuer=self._settings.issuer,
-                leeway=5,
-            )
-        except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
-            raise Unauthenticated(f"the token is not valid ({type(error).__name__})") from None
-        return str(claims["sub"])
 
-    async def probe(self) -> None:
-        """Raises `Refusal` if the issuer's keys cannot be had."""
-        await self._keys_for(None)
+def caller_of(claims: Json, settings: AuthSettings) -> Caller:
+    """The person whom the issuer's verified claims describe."""
+    subject, user = str(claims["sub"]), _claim(claims, settings.user_claim)
+    # Some providers let anyone type any address. Cognito sends its flag as text.
+    if settings.user_claim == "email" and claims.get("email_verified") not in (True, "true"):
+        user = ""
+    return Caller(
+        f"{settings.issuer}#{subject}",
+        _unless_taken(subject, settings),
+        user=_unless_taken(user, settings) if isinstance(user, str) else "",
+        groups=_groups(_claim(claims, settings.groups_claim)),
+    )
 
-    async def _keys_for(self, key_id: Any) -> list[Json]:
-        def find() -> list[Json]:
-            keys = (key for key in self._keys if key.get("use", "sig") == "sig")
-            return [key for key in keys if key_id in (None, key.get("kid"))]
 
-        asked = time.monotonic()
-        if not find() or asked - self._fetched > _KEYS_LIFE:
-            async with self._fetching:
-                if self._fetched < asked:  # Or else a fetch that we waited for has just ended.
-                    await asyncio.sleep(max(self._fetched + _KEYS_PAUSE - time.monotonic(), 0))
-                    await self._fetch_keys()
-        if found := find():
-            return found
-        if not self._keys:
-            raise Unavailable("the issuer's keys cannot be fetched; try again", retry_after=2)
-        raise Unauthenticated("the token is signed with an unknown key")
+def _unless_taken(name: str, settings: AuthSettings) -> str:
+    """A claim must not pass for a token, a proxy's user or another's id in a list of callers."""
+    is_token = canonical(name.partition("/")[0]) in map(canonical, settings.tokens)
+    return "" if is_token or name.startswith(f"{settings.issuer}#") else name
 
-    async def _fetch_keys(self) -> None:
-        """On a failure the old keys stay, so that the issuer's outage is not ours."""
-        url = URL(self._settings.jwks_url or "")
-        try:
-            async with asyncio.timeout(5), new_session() as session:
-                response = await session.get(url, proxy=proxy_for(url), raise_for_status=True)
-                self._keys = objects(obj(codec.loads(await read_body(response, 2**20)))["keys"])
-        except (aiohttp.ClientError, OSError, ValueError, KeyError, A2AError) as error:
-            logs.warning("Cannot fetch auth.jwks_url", error=type(error).__name__)
-        self._fetched = time.monotonic()
+
+def _claim(claims: Json, name: str) -> Any:
+    """By its whole name, which may be a URL, or else by a path like `realm_access.roles`."""
+    if name in claims or "." not in name:
+        return claims.get(name)
+    first, _, rest = name.partition(".")
+    return _claim(obj(claims.get(first)), rest)
+
+
+def _groups(claim: Any) -> tuple[str, ...]:
+    listed = claim if isinstance(claim, list) else [claim]
+    groups = sorted({group for group in listed if group and isinstance(group, str)})
+    if len(groups) > _MAX_GROUPS:
+        logs.warning("A caller has too many groups", groups=len(groups), kept=_MAX_GROUPS)
+    return tuple(groups[:_MAX_GROUPS])
 
 
 def _digest(token: str) -> bytes:

@@ -4,41 +4,90 @@ from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     SecretStr,
     model_validator,
 )
 
-from supervisor.settings.values import HeaderName, Names, Section, Url, suggest
+from supervisor.core.caller import GROUP
+from supervisor.settings.values import Duration, HeaderName, Names, Section, Url, suggest
 
 
-def _token(value: SecretStr) -> SecretStr:
-    if not value.get_secret_value():
+def _filled(tokens: list[SecretStr]) -> list[SecretStr]:
+    if not (tokens and all(token.get_secret_value() for token in tokens)):
         raise ValueError("a token cannot be empty")
-    return value
+    return tokens
+
+
+def _group(name: str) -> str:
+    if name.startswith(GROUP):
+        raise ValueError(f"write the name alone here, without {GROUP!r}")
+    return name
+
+
+Tokens = Annotated[
+    list[SecretStr],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    AfterValidator(_filled),
+]
 
 
 class AuthSettings(Section):
-    tokens: dict[
-        Annotated[str, Field(pattern=r"^[\w.@-]+$")], Annotated[SecretStr, AfterValidator(_token)]
-    ] = {}
+    tokens: dict[Annotated[str, Field(pattern=r"^[\w.@-]+$")], Tokens] = {}
+    groups: dict[Annotated[str, AfterValidator(_group)], Names] = {}
     jwks_url: Url | None = None
     issuer: str = ""
     audience: str = ""
+    client_id: str = ""
+    client_secret: SecretStr | None = None
+    scope: str = ""
+    session_life: Duration = 8 * 3600
+    user_claim: str = "email"
+    groups_claim: str = "groups"
     trusted_proxies: Names = []
     user_header: HeaderName = "X-User"
 
     @property
     def enabled(self) -> bool:
-        return bool(self.tokens or self.jwks_url)
+        return bool(self.tokens or self.issuer)
+
+    def unknown(self, entry: str) -> str:
+        """Why an entry of a list of callers can mean nobody, if so. An issuer may name anyone."""
+        if self.issuer:
+            return ""
+        known = [*self.tokens, *(GROUP + group for group in self.groups)] or ["anonymous"]
+        name = entry if entry.startswith(GROUP) else entry.partition("/")[0]
+        return "" if name in known else f"no caller {name!r}; {suggest(name, known)}"
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if len({bool(self.jwks_url), bool(self.issuer), bool(self.audience)}) > 1:
+    def _has_a_whole_issuer(self) -> Self:
+        if (self.jwks_url or self.audience) and not (
+            self.jwks_url and self.audience and self.issuer
+        ):
             raise ValueError("jwks_url, issuer and audience go together; set all three")
-        if len({token.get_secret_value() for token in self.tokens.values()}) < len(self.tokens):
+        if self.issuer and not (self.client_id or self.jwks_url):
+            raise ValueError("issuer needs client_id for sign-in, or jwks_url and audience")
+        if self.client_id and not self.issuer.startswith(("https://", "http://")):
+            raise ValueError("client_id needs issuer, an address like https://login.example.com")
+        if self.client_secret and not self.client_id:
+            raise ValueError("client_secret needs client_id")
+        return self
+
+    @model_validator(mode="after")
+    def _names_its_callers(self) -> Self:
+        owned = [set(tokens) for tokens in self.tokens.values()]
+        if len(set().union(*owned)) < sum(map(len, owned)):
             raise ValueError("two callers share one token; give each its own")
         for name in self.trusted_proxies:
             if name not in self.tokens:
                 raise ValueError(f"no token is named {name!r}; {suggest(name, list(self.tokens))}")
+        for group, members in self.groups.items():
+            if not self.enabled:
+                raise ValueError("groups needs tokens or an issuer")
+            for member in members:
+                if member.startswith(GROUP):
+                    raise ValueError(f"groups.{group}: a group cannot hold a group")
+                if problem := self.unknown(member):
+                    raise ValueError(f"groups.{group}: {problem}")
         return self

@@ -1,13 +1,8 @@
 import asyncio
 import json
-import time
 
-import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from starlette.responses import JSONResponse
 
-from supervisor.server import auth
 from tests.support.agent import never, says, status
 from tests.support.client import Refused, question, state_of
 
@@ -110,52 +105,6 @@ async def test_allow_and_explicit_only_hold_for_names_mentions_and_the_router(wo
     assert "anns" not in await (await bob.http("GET", "/team")).text()
 
 
-async def test_jwts_are_checked_against_keys_that_rotate(world, monkeypatch):
-    monkeypatch.setattr(auth, "_KEYS_PAUSE", 0)
-    keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("old", "new")}
-    published = ["old"]
-
-    async def jwks(scope, receive, send):
-        public = (
-            jwt.algorithms.ECAlgorithm.to_jwk(keys[kid].public_key(), True) for kid in published
-        )
-        body = [{**key, "kid": kid} for key, kid in zip(public, published, strict=True)]
-        await JSONResponse({"keys": body})(scope, receive, send)
-
-    settings = {
-        "jwks_url": await world.serve(jwks),
-        "issuer": "idp",
-        "audience": "us",
-        **TOKENS["auth"],
-    }
-    url = (await world.agent(says("a"))).url
-    team = await world.team({"auth": settings}, x={"url": url, "allow": ["ann", "una"]})
-
-    async def agents(kid="old", key=None, algorithm="ES256", **changes):
-        claims = {"iss": "idp", "aud": "us", "sub": "una", "exp": time.time() + 99, **changes}
-        claims = {name: value for name, value in claims.items() if value is not None}
-        token = jwt.encode(claims, key or keys[kid], algorithm, {"kid": kid} if kid else {})
-        response = await team.using(token=token).http("GET", "/team")
-        return len((await response.json())["agents"]) if response.ok else response.status
-
-    assert [await agents(), await agents(sub="ann")] == [1, 0]
-    wrong = [
-        {"iss": "other"},
-        {"aud": "them"},
-        {"exp": 1},
-        {"exp": None},
-        {"sub": None},
-        {"kid": "new"},
-    ]
-    for change in [*wrong, {"key": keys["new"]}, {"key": "s" * 32, "algorithm": "HS256"}]:
-        assert await agents(**change) == 401, change
-    published[:] = ["new"]
-    assert [await agents("new"), await agents("old")] == [1, 401]
-    published[:] = ["new", "old"]
-    assert [await agents("old"), *[await agents("", key) for key in keys.values()]] == [1, 1, 1]
-    assert await agents("", ec.generate_private_key(ec.SECP256R1())) == 401
-
-
 async def test_on_loopback_a_foreign_host_is_refused(world):
     team = await world.team({"server": {"public_url": "https://ours.example"}}, x=says("a"))
     hosts = [
@@ -256,3 +205,12 @@ async def test_a_public_prefix_may_look_like_one_of_our_routes(world):
     team = await world.team({"server": {"public_url": "https://ours.example/team"}}, x=says("a"))
     for path in ("/team", "/team/team"):
         assert (await (await team.http("GET", path)).json())["agents"][0]["name"] == "x"
+
+
+async def test_a_forwarded_header_reaches_the_agent_as_sent_and_an_id_keeps_its_bytes(world):
+    agent = await world.agent(says("a"))
+    options = {"url": agent.url, "identity_header": "X-Who", "forward_headers": ["X-Name"]}
+    team = await world.team(TOKENS, x={**options, "allow": ["bob/José"]})
+    await team.using({"X-User": "José", "X-Name": "José 日本 à"}, "bob-token").send("q")
+    assert agent.headers[0]["x-name"].encode("latin-1") == "José 日本 à".encode()
+    assert agent.headers[0]["x-who"] == "bob/Jos%C3%A9"

@@ -1,0 +1,96 @@
+"""Bearer JWTs, checked against the keys that their issuer publishes.
+
+`PyJWKClient` would not do: it follows no redirect, ignores a key with no id, guesses the algorithm
+of a key that states none, and refuses everyone once its keys expire during the issuer's outage.
+"""
+
+import asyncio
+import contextlib
+import time
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from protocol import codec
+from protocol.client import read_body
+from protocol.dialects import obj, objects
+from protocol.errors import A2AError, Unauthenticated, Unavailable
+from protocol.models import Json
+from supervisor.observe import logs
+from supervisor.settings.auth import AuthSettings
+from supervisor.team.a2a.connection import new_session, proxy_for
+
+_ALGORITHMS = [
+    "EdDSA",
+    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
+]
+_KEYS_LIFE = 300
+_KEYS_PAUSE = 1
+"""Seconds between fetches, however many tokens name a key that we do not have."""
+
+
+class Verifier:
+    def __init__(self, settings: AuthSettings) -> None:
+        self._settings = settings
+        self._keys: list[Json] = []
+        self._fetched = float("-inf")
+        self._fetching = asyncio.Lock()
+
+    async def verify(self, token: str) -> Json:
+        """A token's claims. Raises `Unauthenticated`, or `Unavailable` if we have no keys."""
+        import jwt  # Its cryptography is slow to import, and most servers never need it.
+
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in _ALGORITHMS:
+                raise Unauthenticated("the token is not signed with a public key")
+            *others, key = await self._keys_for(header.get("kid"))
+            for other in others:  # The token names no key, and the issuer has several.
+                with contextlib.suppress(jwt.PyJWTError):
+                    jwt.PyJWS().decode(token, jwt.PyJWK(other, header["alg"]), _ALGORITHMS)
+                    key = other
+            claims: Json = jwt.decode(
+                token,
+                jwt.PyJWK(key, key.get("alg") or header["alg"]),
+                _ALGORITHMS,
+                options={"require": ["exp", "iss", "aud", "sub"]},
+                audience=self._settings.audience,
+                issuer=self._settings.issuer,
+                leeway=5,
+            )
+        except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
+            raise Unauthenticated(f"the token is not valid ({type(error).__name__})") from None
+        return claims
+
+    async def probe(self) -> None:
+        """Raises `Refusal` if the issuer's keys cannot be had."""
+        await self._keys_for(None)
+
+    async def _keys_for(self, key_id: Any) -> list[Json]:
+        def find() -> list[Json]:
+            keys = (key for key in self._keys if key.get("use", "sig") == "sig")
+            return [key for key in keys if key_id in (None, key.get("kid"))]
+
+        asked = time.monotonic()
+        if not find() or asked - self._fetched > _KEYS_LIFE:
+            async with self._fetching:
+                if self._fetched < asked:  # Or else a fetch that we waited for has just ended.
+                    await asyncio.sleep(max(self._fetched + _KEYS_PAUSE - time.monotonic(), 0))
+                    await self._fetch_keys()
+        if found := find():
+            return found
+        if not self._keys:
+            raise Unavailable("the issuer's keys cannot be fetched; try again", retry_after=2)
+        raise Unauthenticated("the token is signed with an unknown key")
+
+    async def _fetch_keys(self) -> None:
+        """On a failure the old keys stay, so that the issuer's outage is not ours."""
+        url = URL(self._settings.jwks_url or "")
+        try:
+            async with asyncio.timeout(5), new_session() as session:
+                response = await session.get(url, proxy=proxy_for(url), raise_for_status=True)
+                self._keys = objects(obj(codec.loads(await read_body(response, 2**20)))["keys"])
+        except (aiohttp.ClientError, OSError, ValueError, KeyError, A2AError) as error:
+            logs.warning("Cannot fetch auth.jwks_url", error=type(error).__name__)
+        self._fetched = time.monotonic()
