@@ -99,11 +99,14 @@ def test_settings_snippets_load(tmp_path, monkeypatch, text):
     assert reading.load(path, {}) != Settings()
 
 
+BY_NAME = ("agents", "workflows")
+
+
 def sections():
     yield from {"Top level": Settings, "`[agents.NAME]`": AgentSettings}.items()
     yield "`[agents.NAME.oauth]`", OAuth
     for name, field in Settings.model_fields.items():
-        if name != "agents" and (kind := section_in(field)):
+        if name not in BY_NAME and (kind := section_in(field)):
             yield f"`[{name}]`", kind
 
 
@@ -117,6 +120,7 @@ def test_the_reference_has_every_setting_with_its_default(heading, kind):
     table = (ROOT / "docs/settings.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", table, re.M))
     fields = {name: field for name, field in kind.model_fields.items() if not section_in(field)}
+    fields = {name: field for name, field in fields.items() if name not in BY_NAME}
     assert rows.keys() == fields.keys()
     required = {name: "x" for name, field in fields.items() if field.is_required()}
     assert required.keys() == {name for name, default in rows.items() if default == "Required"}

@@ -61,7 +61,8 @@ class PythonMember(Member):
 
     async def call(self, request: Request, sink: Sink) -> Outcome:
         # In a plain task, cancelled once: anyio would cancel each await of the agent's clean-up.
-        task = request.own = asyncio.create_task(self._answer(request, sink))
+        task = asyncio.create_task(self._answer(request, sink))
+        request.own = task
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         try:

@@ -105,13 +105,13 @@ async def test_a_new_kind_is_one_class_and_one_settings_key(world, monkeypatch):
             super().__init__(name, settings)
 
         async def call(self, request, sink):
-            text = self.options.echo + request.parts[0]["text"]
+            text = f"{self.options.echo} {request.parts[0]['text']}"
             sink.show(Chunk, text)
             return Reply(text)
 
     monkeypatch.setitem(members.SECTIONS, "echo", EchoSettings)
     monkeypatch.setitem(kinds.KINDS, "echo", Echo)
-    team = await world.team(parrot={"echo": "You said: ", "timeout": "1m"})
+    team = await world.team(parrot={"echo": "You said:", "timeout": "1m"})
     stream = await team.stream("hello")
     assert stream.texts == {"parrot": "You said: hello"}
     assert stream.answer["parts"] == [{"text": "You said: hello"}]
