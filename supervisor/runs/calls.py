@@ -14,7 +14,8 @@ from supervisor.core.run import Call, Run
 from supervisor.observe import logs, telemetry
 from supervisor.settings.schema import Limits
 from supervisor.stores.base import Lost
-from supervisor.team.member import Asks, Failure, Member, Outcome, Request
+from supervisor.team.call import Asks, Failure, Outcome, Request
+from supervisor.team.member import Member
 from supervisor.team.team import Team
 
 VIA = "via_supervisors"

@@ -20,7 +20,8 @@ from supervisor.errors import CallError, SettingsError
 from supervisor.observe import logs
 from supervisor.settings.members import AgentOptions, PythonSettings
 from supervisor.settings.schema import Limits
-from supervisor.team.member import Failure, Member, Outcome, Request, Sink
+from supervisor.team.call import Failure, Outcome, Request, Sink
+from supervisor.team.member import Member
 from supervisor.team.pieces import Pieces
 from supervisor.team.rich import Question, Result, RichReply
 

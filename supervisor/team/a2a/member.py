@@ -24,7 +24,8 @@ from supervisor.team.a2a.link import Link
 from supervisor.team.a2a.reading import quirks
 from supervisor.team.a2a.reading.outcome import outcome_of
 from supervisor.team.a2a.reading.reader import ReplyReader
-from supervisor.team.member import Failure, Member, Outcome, Request, Sink
+from supervisor.team.call import Failure, Outcome, Request, Sink
+from supervisor.team.member import Member
 
 _ADVICE = {
     "HTTP 401": "set its headers or oauth",

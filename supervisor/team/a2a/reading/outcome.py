@@ -3,7 +3,7 @@
 from protocol.models import WAITING, State, text_of
 from supervisor.team.a2a.reading import quirks
 from supervisor.team.a2a.reading.reader import ReplyReader
-from supervisor.team.member import Asks, Failure, Outcome
+from supervisor.team.call import Asks, Failure, Outcome
 
 
 def outcome_of(reader: ReplyReader, agent: str) -> Outcome:
