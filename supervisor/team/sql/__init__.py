@@ -1,0 +1,1 @@
+"""One SELECT over a conversation's results, run by SQLite in a child process."""
