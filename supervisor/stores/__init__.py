@@ -23,7 +23,7 @@ def store_at(url: str, lease: float, guest: bool = False) -> Store:
         return SqliteStore(path, lease, guest)
     if scheme in ("redis", "rediss", "valkey", "valkeys"):
         try:
-            from supervisor.stores.redis import RedisStore
+            from supervisor.stores.redis.store import RedisStore
         except ImportError:
             raise MissingExtra("a Redis store", "redis") from None
         return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease, guest)

@@ -14,9 +14,10 @@ import redis as redis_client
 from protocol.errors import Unavailable
 from protocol.models import State
 from supervisor import Supervisor
-from supervisor.stores import redis as redis_store
-from supervisor.stores import schema, store_at
+from supervisor.stores import store_at
 from supervisor.stores.base import FORMAT, Batch, Record
+from supervisor.stores.redis import store as redis_store
+from supervisor.stores.sqlite import schema
 from tests.support.agent import DONE, chunk, says
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import until

@@ -15,7 +15,6 @@ from protocol import codec
 from protocol.errors import Unavailable
 from protocol.models import ACTIVE, TERMINAL, State
 from supervisor.errors import SettingsError
-from supervisor.stores import conversations, schema
 from supervisor.stores.base import (
     FORMAT,
     Batch,
@@ -29,7 +28,8 @@ from supervisor.stores.base import (
     fold,
     not_migrated,
 )
-from supervisor.stores.worker import Worker
+from supervisor.stores.sqlite import conversations, schema
+from supervisor.stores.sqlite.worker import Worker
 
 T = TypeVar("T")
 Db = sqlite3.Connection

@@ -67,7 +67,7 @@ class RedisStore:
             raise SettingsError("store: write a Redis address like redis://host:6379/0") from None
         self._checking = asyncio.Lock()
         self._script = self._redis.register_script(
-            resources.files(__package__).joinpath("redis.lua").read_text()
+            resources.files(__package__).joinpath("script.lua").read_text()
         )
         try:
             with contextlib.suppress(Unavailable):

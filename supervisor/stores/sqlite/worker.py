@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from supervisor.stores.base import FORMAT, superseded, unavailable
-from supervisor.stores.schema import format_of
+from supervisor.stores.sqlite.schema import format_of
 
 T = TypeVar("T")
 
