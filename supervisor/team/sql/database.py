@@ -3,9 +3,8 @@
 import math
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Any
 
@@ -21,7 +20,7 @@ from supervisor.team.sql.syntax import (
     quote,
     tokens_of,
 )
-from supervisor.team.sql.values import StandIns
+from supervisor.team.sql.values import Column, StandIns
 
 MAX_MEMORY = 512 * 2**20
 # SQLite allows 2,000 columns. Past this many, those that a query does not name travel as one.
@@ -33,24 +32,17 @@ _UNSAFE = ("load_extension", "fts3_tokenizer")
 _MISSING = re.compile(r"no such column: (.*)|cannot join using column (.*) - column not", re.S)
 
 
-@dataclass
-class _Column:
-    name: str
-    key: str | None  # None if each value is an object with the rest of its row.
-    values: list[Any]
-    restore: Callable[[Any], Any] | None = None
-
-
 def select(sql: str, tables: dict[str, list[Part]], parameters: Json) -> Iterator[Json]:
     tokens = tokens_of(sql)
     rows = {name: _rows(name, parts) for name, parts in tables.items()}
     words = [token for token in tokens if token.kind != "space"]
     layout = {name: _columns(name, rows[name], words) for name in rows if rows[name]}
     columns = [column for table in layout.values() for column in table]
-    given = [_Column(name, name, [value]) for name, value in parameters.items()]
-    stand_ins = StandIns([column.values for column in columns + given])
-    for number, column in enumerate(columns + given):
-        column.values, column.restore = stand_ins.column(number)
+    given = [Column(name, name, [value]) for name, value in parameters.items()]
+    stand_ins = StandIns(columns + given)
+    if any(fold(word.text) == "union" for word in words):  # Values then change columns.
+        for column in columns:
+            column.restore = column.restore or stand_ins.original
     bound = {column.name: column.values[0] for column in given}
     with closing(_connect()) as database:
         try:
@@ -60,7 +52,7 @@ def select(sql: str, tables: dict[str, list[Part]], parameters: Json) -> Iterato
         except sqlite3.Error as error:
             raise SqlError(_explain(str(error), rows)) from None
         sources = {_type(number): column for number, column in enumerate(columns)}
-        sources["BLOB_REST"] = _Column(_REST, None, [])
+        sources["BLOB_REST"] = Column(_REST, None, [])
         sql = "".join(_bind(token, stand_ins, bound) for token in tokens)
         database.set_authorizer(_authorize)
         try:
@@ -76,7 +68,7 @@ def _rows(name: str, parts: list[Part]) -> list[Json]:
         raise SqlError(f"the CSV file of {name} cannot be read: {error}", plain=False) from None
 
 
-def _columns(table: str, rows: list[Json], words: list[Token]) -> list[_Column]:
+def _columns(table: str, rows: list[Json], words: list[Token]) -> list[Column]:
     """The columns that the query can reach."""
     spelled = {word.name for word in words if word.kind in ("word", "quoted", "string")}
     names = _names(table, columns_of(rows), {w.name for w in words if w.kind != "string"})
@@ -89,10 +81,10 @@ def _columns(table: str, rows: list[Json], words: list[Token]) -> list[_Column]:
     keys = {key: None for n, key in enumerate(names) if n < width or fold(names[key]) in named}
     if len(keys) * len(rows) > _MAX_CELLS:
         raise SqlError(f"the query reads more than {_MAX_CELLS:,} cells of {table}")
-    columns = [_Column(names[key], key, [row.get(key) for row in rows]) for key in keys]
+    columns = [Column(names[key], key, [row.get(key) for row in rows]) for key in keys]
     if not keys or (takes_all and len(keys) < len(names)):
         rest = [{key: value for key, value in row.items() if key not in keys} for row in rows]
-        columns.append(_Column(_REST, None, rest))
+        columns.append(Column(_REST, None, rest))
     return columns
 
 
@@ -129,7 +121,7 @@ def _type(number: int) -> str:
     return f"BLOB_{number}"
 
 
-def _load(database: sqlite3.Connection, layout: dict[str, list[_Column]]) -> None:
+def _load(database: sqlite3.Connection, layout: dict[str, list[Column]]) -> None:
     numbers = count()
     for name, columns in layout.items():
         declared = ", ".join(f"{quote(column.name)} {_type(next(numbers))}" for column in columns)
@@ -143,7 +135,7 @@ def _load(database: sqlite3.Connection, layout: dict[str, list[_Column]]) -> Non
 def _resolve(
     database: sqlite3.Connection,
     tokens: list[Token],
-    layout: dict[str, list[_Column]],
+    layout: dict[str, list[Column]],
     empty: list[str],
 ) -> list[str]:
     """Check the query's names, and return the declared type of each column that it gives.
@@ -206,7 +198,7 @@ def _authorize(action: int, _table: str | None, function: str | None, *_: str | 
     return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
 
 
-def _objects(cursor: sqlite3.Cursor, sources: list[_Column | None]) -> Iterator[Json]:
+def _objects(cursor: sqlite3.Cursor, sources: list[Column | None]) -> Iterator[Json]:
     """The rows, with what came unchanged from a column as it was sent, under its own key."""
     labels = [
         source.key if source and source.key is not None and source.name == label else label

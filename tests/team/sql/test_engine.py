@@ -55,6 +55,11 @@ def test_values_come_back_as_they_were_sent(select, sql):
     assert same(select(sql, t=rows), rows)
 
 
+def test_a_union_keeps_the_values_of_its_later_tables(select):
+    a, b = [{"v": 1}], [{"v": BIG}, {"v": [2]}]
+    assert same(select("SELECT v FROM a UNION ALL SELECT v FROM b", a=a, b=b), a + b)
+
+
 def test_true_and_one_stay_apart_in_one_column(select):
     rows = [{"v": True}, {"v": 1}, {"v": False}, {"v": 0}]
     assert same(select("SELECT v FROM t", t=rows), rows)
