@@ -1,7 +1,9 @@
 """The kinds of value that settings hold, read as people write them."""
 
+import contextlib
 import difflib
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -9,15 +11,16 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
+    TypeAdapter,
     model_validator,
 )
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
 _SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
-_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
-_QUANTITY = r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
+_TERM = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 MiB = 2**20
 
 
@@ -27,25 +30,29 @@ def fold(name: str) -> str:
 
 
 def suggest(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), known, n=1)
+    close = difflib.get_close_matches(name[:200].lower(), known, n=1)
     return f"did you mean {close[0]!r}?" if close else f"known: {', '.join(known) or 'none'}"
 
 
-def _quantity(value: Any, units: dict[str, float], example: str) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"write it as {example}")
-    if not isinstance(value, str) or re.fullmatch(r"\s*-?[\d.]+\s*", value):
+def _total(value: Any, measure: Callable[[str, str], float], example: str) -> Any:
+    """The sum of a text's terms, as in "1h 30m". A plain number is left to its type."""
+    if not isinstance(value, str | bool) or re.fullmatch(r"\s*-?[\d.]+\s*", str(value)):
         return value
-    terms = re.findall(_QUANTITY, value.lower())
-    scales = [units.get(unit, units.get(unit.removesuffix("s"))) for _, unit in terms]
-    if not re.fullmatch(f"(?:{_QUANTITY})+", value.lower()) or None in scales:
-        raise ValueError(f"write it as {example}")
-    return sum(float(term[0]) * (scale or 0) for term, scale in zip(terms, scales, strict=True))
+    text = str(value).strip().lower()
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
+        if re.fullmatch(f"(?:{_TERM})+", text):
+            return sum(measure(*term) for term in re.findall(_TERM, text))
+    raise ValueError(f"write it as {example}")
 
 
-def _size(value: Any) -> Any:
-    size = _quantity(value, _BYTES, 'a number of bytes, or like "16 MiB"')
-    return round(size) if isinstance(value, str) and isinstance(size, float) else size
+def _seconds(number: str, unit: str) -> float:
+    return float(number) * _SECONDS[unit if unit in _SECONDS else unit.removesuffix("s")]
+
+
+def _bytes(number: str, unit: str) -> int:
+    # Given the whole text, `ByteSize` would ignore all that follows its first term.
+    scale = TypeAdapter(ByteSize).validate_python("1" + re.sub("(?<=b)(s|ytes?)$", "", unit))
+    return round(float(number) * scale)
 
 
 def read_url(text: str) -> str:
@@ -67,16 +74,20 @@ def _origin(text: str) -> str:
 
 
 def listed(value: Any) -> Any:
-    return list(filter(None, re.split(r"\s*,\s*", value))) if isinstance(value, str) else value
+    return list(filter(None, map(str.strip, value.split(",")))) if isinstance(value, str) else value
 
 
 Seconds = Annotated[
     float,
-    BeforeValidator(lambda value: _quantity(value, _SECONDS, 'seconds, or like "30s" or "2m"')),
+    BeforeValidator(lambda value: _total(value, _seconds, 'seconds, or like "30s" or "2m"')),
     Field(ge=0, allow_inf_nan=False),
 ]
 Duration = Annotated[Seconds, Field(gt=0)]
-Size = Annotated[int, BeforeValidator(_size), Field(ge=0)]
+Size = Annotated[
+    int,
+    BeforeValidator(lambda value: _total(value, _bytes, 'a number of bytes, or like "16 MiB"')),
+    Field(ge=0),
+]
 Positive = Annotated[int, Field(gt=0)]
 Url = Annotated[str, AfterValidator(read_url)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
