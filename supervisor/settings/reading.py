@@ -21,6 +21,17 @@ PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}
 _SECTIONS = ("server", "model", "auth", "limits", "push", "log")
 _PATHS = ("card", "ca", "clientcert", "clientkey")
+_CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
+_NOT_LATIN = re.compile(rb"[\x80-\xff]{3}")
+# What copying from a page or a chat adds, outside TOML's strings and comments.
+_PASTED = re.compile(
+    r"""(?P<kept>
+        \"{3} (?:\\[\s\S] | [^\\])*? (?:"{3,5} | \\?\Z) | '{3} [\s\S]*? (?:'{3,5} | \Z)
+        | " (?:\\. | [^"\\\n])* "? | ' [^'\n]* '? | \# .*
+    )
+    | ^ [^\S\n]* (?:```|~~~) .* | [^\S\n\t\x20] | [\u200b-\u200f\u2060\ufeff]""",
+    re.M | re.X,
+)
 
 S = TypeVar("S", bound=Section)
 
@@ -74,18 +85,44 @@ def decode(raw: bytes) -> str:
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+        text = raw.decode(_code_page(raw), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _code_page(raw: bytes) -> str:
+    import chardet
+
+    # Shown all the text, it takes "Météo à Paris" for Cyrillic, and misses Cyrillic amid keys.
+    words = b" ".join(filter(_NOT_LATIN.search, raw[: 2**20].split()))
+    found = chardet.detect(words, include_encodings=_CODE_PAGES, empty_input_encoding="cp1252")
+    return found["encoding"] or "cp1252"
 
 
 def _parse(text: str, path: Path) -> Json:
     try:
-        body = tomllib.loads(text)
+        body = tomllib.loads(_PASTED.sub(_as_typed, text))
     except tomllib.TOMLDecodeError as error:
-        hint = "give each its own name" if "twice" in str(error) else "it is not valid TOML"
-        raise SettingsError(f"{path}: {error}; {hint}") from None
+        raise SettingsError(f"{path}: {error}; {_advice(text, str(error))}") from None
+    except RecursionError:
+        raise SettingsError(f"{path}: its values are nested too deeply") from None
     expanded: Json = _expand(body, path, [])
     return expanded
+
+
+def _as_typed(found: re.Match[str]) -> str:
+    return found["kept"] or " " * len(found[0])
+
+
+def _advice(text: str, error: str) -> str:
+    place = re.search(r"line (\d+), column (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if "twice" in error:
+        return "give each its own name"
+    if place and line[int(place[2]) - 1 :].startswith(tuple("“”„‘’«")):
+        return 'use straight quotes ("), not curly ones'
+    if "\\" in line:
+        return "write text that has a backslash in 'single quotes'"
+    return "it is not valid TOML"
 
 
 def _expand(value: Any, path: Path, keys: list[str]) -> Any:

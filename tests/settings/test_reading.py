@@ -65,6 +65,9 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
         ),
         ('[agent.a]\nurl = "x"', "unknown key 'agent'; did you mean 'agents'?"),
         ('[[agents]]\nurl = "x"', "agents: give each agent a table of its own"),
+        ("name = “x”", "line 1, column 8); use straight quotes"),
+        ('[agents.a]\ncard = "C:\\Users"', "in 'single quotes'"),
+        ("name = " + "[" * 2000, "nested too deeply"),
         ('auth = "on"', "auth: must be a table, like [auth]"),
         ('agents = { a = "9001" }', "agents.a.url: not an http"),
         ("[agents.a]\ntimeout = 3", "agents.a.url: is required"),
@@ -123,3 +126,31 @@ def test_an_agent_may_be_just_its_url_and_an_origin_may_lack_its_scheme():
     settings = reading.load(None, {"agents": {"a": "a:1"}, "server": {"cors_origins": "b:2, *"}})
     assert settings.agents["a"].url == "http://a:1"
     assert settings.server.cors_origins == ["http://b:2", "*"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "Развертывания и их состояние"),
+        ("cp1251", "Погода"),
+        ("cp1252", "Météo à Paris"),
+        ("cp1252", "Perché non è attivo “così…”"),
+        ("cp1253", "Καιρός και προβλέψεις"),
+        ("cp932", "デプロイの状態"),
+        ("gbk", "部署及其健康状况"),
+    ],
+)
+def test_a_file_in_a_windows_code_page_keeps_its_words(tmp_path, encoding, words):
+    agents = "".join(f'[agents.a{n}]\nurl = "http://127.0.0.1:900{n}"\n' for n in range(8))
+    (path := tmp_path / "team.toml").write_text(f'{agents}description = "{words}"', encoding)
+    assert reading.load(path, {}).agents["a7"].description == words
+
+
+def test_what_pasting_adds_is_ignored_but_not_inside_a_string(tmp_path):
+    text = (
+        "```toml\nname\xa0=\u202f'a\xa0b'\xa0# it's\n\xa0\xa0\n\u200b"
+        'description = """\n```sh\n\\"""\xa0\n```""""\nstore\xa0= "\\"\xa0"\n```\n'
+    )
+    (path := tmp_path / "team.toml").write_text(text, "utf-8")
+    settings = reading.load(path, {})
+    assert (settings.name, settings.description) == ("a\xa0b", '```sh\n"""\xa0\n```"')
