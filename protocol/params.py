@@ -1,6 +1,5 @@
 """What a client may send. Names are taken in camelCase or snake_case, and null means absent."""
 
-import base64
 import binascii
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeVar, cast
@@ -21,9 +20,17 @@ from protocol.dialects import read_state
 from protocol.errors import InvalidParams
 from protocol.models import Json, State
 
-Id = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
+MAX_ID = 1024
+MAX_ITEMS = 10_000
+
+T = TypeVar("T")
+Items = Annotated[list[T], Field(max_length=MAX_ITEMS, fail_fast=True)]
+"""A list that is refused at its first fault: an error costs far more than an item."""
+Id = Annotated[str, Field(max_length=MAX_ID, pattern=r"^[^\x00]*$")]
 HeaderValue = Annotated[str, Field(max_length=8192, pattern=r"^[\x20-\x7e]*$")]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+_STANDARD_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
 
 
 class Params(BaseModel):
@@ -60,23 +67,26 @@ class Part(Params):
 
     @field_validator("raw")
     @classmethod
-    def _is_base64(cls, raw: str) -> str:
-        try:  # ProtoJSON takes either alphabet, with or without padding.
-            base64.b64decode(raw + "=" * (-len(raw) % 4), altchars=b"-_")
-        except binascii.Error:
+    def _standard_base64(cls, raw: str) -> str:
+        """ProtoJSON takes either alphabet, with or without padding. Agents of 0.3 do not."""
+        digits = raw.translate(_STANDARD_BASE64).rstrip("=")
+        standard = digits + "=" * (-len(digits) % 4)
+        try:
+            binascii.a2b_base64(standard, strict_mode=True)
+        except ValueError:
             raise ValueError("must be base64") from None
-        return raw
+        return standard
 
 
 class Message(Params):
     message_id: Annotated[Id, Field(min_length=1)]
     role: Literal["ROLE_USER", "user"]
-    parts: list[Annotated[Part, BeforeValidator(v03.upgrade_part)]] = Field(min_length=1)
+    parts: Items[Annotated[Part, BeforeValidator(v03.upgrade_part)]] = Field(min_length=1)
     context_id: Id = ""
     task_id: Id = ""
     metadata: Json = {}
-    extensions: list[str] = []
-    reference_task_ids: list[str] = []
+    extensions: Items[str] = []
+    reference_task_ids: Items[str] = []
 
     def model(self) -> models.Message:
         body = {key: value for key, value in self.wire().items() if value}
@@ -106,12 +116,14 @@ class PushConfig(Params):
 class SendConfiguration(Params):
     history_length: Count | None = None
     return_immediately: bool = False
+    accepted_output_modes: Items[str] = []
     task_push_notification_config: PushConfig | None = None
 
 
 class Send(Params):
     message: Message
     configuration: SendConfiguration | None = None
+    metadata: Json = {}
 
 
 class TaskRef(Params):

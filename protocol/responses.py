@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,10 @@ from protocol import codec, errors
 
 PING = 3
 """Seconds between pings: httpx clients give up after 5 s of silence."""
+_SLOWEST = 1024
+"""Bytes a second that an upload must keep up."""
+_SURROGATE_SIGNS = (b"\\ud", b"\\uD", b"\xed", b"\0")
+"""As an escape, in UTF-8 and in UTF-16. Without one, a large body is spared a walk."""
 
 
 @dataclass(frozen=True)
@@ -22,37 +26,54 @@ class HttpLimits:
     request_size: int
     json_depth: int
     stall: float
-    """Seconds that a client may leave its stream unread."""
+    """Seconds that a client may leave its stream unread, or its upload unsent."""
     grace: float
     """Seconds that a stream may go on after the server is told to stop."""
+
+
+class TooSlow(errors.Refusal):
+    wire = errors.Wire(-32600, 408, "DEADLINE_EXCEEDED", "REQUEST_TIMEOUT")
 
 
 async def read_json(request: Request, limits: HttpLimits) -> Any:
     """A request's JSON body, or `{}` if it has none.
 
     Raises:
-        A2AError: it is too large, of another content type, or not JSON.
+        A2AError: it is too large, too slow, of another content type, or not JSON.
     """
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     # The form type is what `curl -d` sends when it is not told otherwise.
     is_json = kind.endswith("json") or kind in ("", "application/x-www-form-urlencoded")
+    body = await read_body(request, limits)
+    if body and not is_json:
+        raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
+    try:
+        value = codec.loads(body or b"{}", limits.json_depth)
+    except ValueError as error:
+        raise errors.ParseError(f"invalid JSON: {error}") from None
+    return codec.mend(value) if any(sign in body for sign in _SURROGATE_SIGNS) else value
+
+
+async def read_body(request: Request, limits: HttpLimits) -> bytes:
+    """Raises `A2AError` if it is too large, too slow or cut short."""
     too_large = f"the request is over the limit of {limits.request_size} bytes"
     if int(request.headers.get("content-length") or 0) > limits.request_size:
         raise errors.TooLarge(too_large)
-    body = bytearray()
+    body, now = bytearray(), asyncio.get_running_loop().time
+    due = now() + limits.stall
     try:
-        async for received in request.stream():
-            body += received
-            if body and not is_json:
-                raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
-            if len(body) > limits.request_size:
-                raise errors.TooLarge(too_large)
-        value = codec.loads(bytes(body) or b"{}", limits.json_depth)
+        async with asyncio.timeout_at(due) as deadline:
+            async for received in request.stream():
+                body += received
+                if len(body) > limits.request_size:
+                    raise errors.TooLarge(too_large)
+                due = min(due + len(received) / _SLOWEST, now() + limits.stall)
+                deadline.reschedule(due)
     except ClientDisconnect:
         raise errors.ParseError("the request was cut short") from None
-    except ValueError as error:
-        raise errors.ParseError(f"invalid JSON: {error}") from None
-    return codec.mend(value) if b"\\" in body or not body.isascii() else value
+    except TimeoutError:
+        raise TooSlow(f"the upload stalled past the limit of {limits.stall:g} s") from None
+    return bytes(body)
 
 
 def json_response(body: object, status: int = 200) -> Response:
@@ -66,6 +87,8 @@ def error_response(error: errors.A2AError, body: object = None) -> Response:
         response.headers["Retry-After"] = str(error.retry_after)
     if isinstance(error, errors.Unauthenticated):
         response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, TooSlow):
+        response.headers["Connection"] = "close"
     return response
 
 
@@ -78,20 +101,35 @@ def frame(data: object, event_id: str = "") -> bytes:
 class EventStream(EventSourceResponse):
     """Sends bytes that are already framed, so that events ready together leave in one write."""
 
-    def __init__(self, frames: AsyncIterator[bytes], limits: HttpLimits) -> None:
+    def __init__(
+        self,
+        frames: AsyncIterator[bytes],
+        limits: HttpLimits,
+        ping: bytes = b": ping\n\n",
+        on_close: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`on_close` is called if the client leaves before the end."""
         super().__init__(frames, ping=PING, sep="\n", shutdown_grace_period=limits.grace)
-        self._stall = limits.stall
+        self._stall, self._ping_bytes = limits.stall, ping
+        self._on_close, self._has_ended = on_close, False
+        self.client_close_handler_callable = self._closed if on_close else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def timed(message: Message) -> None:
+            self._has_ended = message.get("more_body") is False
             async with asyncio.timeout(self._stall):
                 await send(message)
 
         def watched(message: Message) -> Awaitable[None]:
             # A stalled reader blocks pings too, so events need not each pay for a timer.
             body = message.get("body", b"")
-            is_event = body and not body.startswith(b":")
-            return send(message) if is_event else timed(message)
+            if body.startswith(b":"):
+                return timed({**message, "body": self._ping_bytes})
+            return send(message) if body else timed(message)
 
         with contextlib.suppress(TimeoutError):  # The reader is dropped, and can resume.
             await super().__call__(scope, receive, watched)
+
+    async def _closed(self, _: Message) -> None:
+        if self._on_close and not self._has_ended:
+            await self._on_close()

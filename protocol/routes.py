@@ -27,6 +27,8 @@ Stream = AsyncGenerator[list[tuple[str, StreamResponse]], None]
 _FROM_V03 = {old: new for new, old in v03.METHODS.items()}
 _STREAMING = ("SendStreamingMessage", "SubscribeToTask")
 _EVENTS = "text/event-stream"
+_PING = b": ping\n"
+"""With no blank line: after an `id`, httpx-sse takes one for an event, and a2a-sdk 0.3 crashes."""
 _PUSH = "/tasks/{taskId}/pushNotificationConfigs"
 _REST = [
     ("POST", "/message:send", "SendMessage"),
@@ -74,9 +76,7 @@ async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response
     old = False
     try:
         body = await read_json(request, limits)
-        if not isinstance(body, dict) or type(body.get("id")) not in (str, int, float, type(None)):
-            raise errors.InvalidRequest("send one JSON-RPC object, whose id is a string or number")
-        head["id"] = body.get("id")
+        head["id"] = _read_id(body)
         method, arguments, old = _read_call(request, body)
         result = await _dispatch(bind(request, "0.3" if old else "1.0"), method, arguments)
     except errors.A2AError as error:
@@ -98,7 +98,16 @@ async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response
         return {**head, "result": v03.write_event(event, is_send) if old else event}
 
     frames = _frames(result, wrap, lambda error: {**head, "error": error.as_jsonrpc()})
-    return EventStream(frames, limits)
+    return EventStream(frames, limits, _PING)
+
+
+def _read_id(body: Any) -> Any:
+    call_id = body.get("id") if isinstance(body, dict) else False
+    if isinstance(call_id, bool) or not isinstance(call_id, str | int | float | None):
+        raise errors.InvalidRequest("send one JSON-RPC object, whose id is a string or number")
+    if len(str(call_id)) > params.MAX_ID:  # Each event of a stream repeats it.
+        raise errors.InvalidRequest(f"the id is over the limit of {params.MAX_ID} characters")
+    return call_id
 
 
 def _read_call(request: Request, body: Json) -> tuple[str, Json, bool]:
@@ -130,7 +139,7 @@ async def _rest(bind: Bind, limits: HttpLimits, method: str, request: Request) -
     if not isinstance(result, AsyncGenerator):
         return json_response(result)
     frames = _frames(result, lambda event: event, lambda error: {"error": error.as_rest()})
-    return EventStream(frames, limits)
+    return EventStream(frames, limits, _PING)
 
 
 def _check_version(request: Request, served: tuple[str, ...]) -> None:

@@ -153,6 +153,16 @@ async def test_a_subscriber_catches_up_and_follows_to_the_end(front):
     assert text_of(stream.answer) == "one two"
 
 
+async def test_pings_between_events_are_not_taken_for_events(front, monkeypatch):
+    monkeypatch.setattr("protocol.responses.PING", 0.005)
+    go = asyncio.Event()
+    await front.start(x=[[chunk("one "), go, 0.05, chunk("two"), 0.05, DONE]])
+    task = await front.send("q", configuration={"returnImmediately": True})
+    stream = await front.open("SubscribeToTask", {"id": task["id"]})
+    go.set()
+    assert text_of((await stream.read()).answer) == "one two"
+
+
 async def test_a_cancel_ends_the_stream_and_reaches_the_agent(front):
     await front.start(x=[[chunk("one "), never()]])
     stream = await front.open("SendStreamingMessage", question("q"))
