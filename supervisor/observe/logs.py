@@ -25,9 +25,9 @@ def exception(message: str, **fields: Any) -> None:
     logger.exception(message, extra={"fields": fields})
 
 
-def configure(format: str, level: str) -> None:
+def configure(format: str, level: str, handler: logging.Handler | None = None) -> None:
     """Send every library's lines to stderr. A program that embeds us does its own set-up."""
-    handler = logging.StreamHandler(sys.stderr)
+    handler = handler or logging.StreamHandler(sys.stderr)
     handler.setFormatter(Formatter(as_json=format == "json"))
     # Other libraries stay at warning: at debug level they log requests, secrets included.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
