@@ -3,15 +3,20 @@
 import asyncio
 import errno
 import gc
+import logging
 import socket
 import sys
+from functools import partial
+from typing import cast
 
 import uvicorn
 
 from supervisor.cli.team import TeamFlags
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
-from supervisor.observe import logs, telemetry
+from supervisor.observe import logs, traces
+from supervisor.observe.outlet import Outlet
+from supervisor.server.connection import Connection
 from supervisor.server.gate import exposure
 from supervisor.settings.schema import Settings
 
@@ -39,18 +44,20 @@ class Server(uvicorn.Server):
         await runner.drain(grace, hurry=lambda: self.force_exit)
         await super().shutdown(sockets)
         await self._engine.aclose(0)
-        telemetry.flush_traces()  # uvicorn raises the signal again, so exit hooks do not run.
+        traces.flush()  # uvicorn raises the signal again, so exit hooks do not run.
+        logging.shutdown()
 
 
 def run(flags: TeamFlags) -> None:
     settings = flags.settings()
     supervisor = flags.supervisor(settings)
-    logs.configure(settings.log.format, settings.log.level)
-    telemetry.export_traces()
+    logs.configure(settings.log.format, settings.log.level, Outlet(sys.stderr))
+    traces.export()
     listener = _listen(settings)
     _allow_many_sockets()
     config = uvicorn.Config(
         supervisor.app,
+        http=cast(type[Connection], partial(Connection, settings.limits.stall)),
         lifespan="off",
         ws="none",
         log_config=None,

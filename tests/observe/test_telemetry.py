@@ -1,5 +1,7 @@
+import asyncio
 import json
 import logging
+import subprocess
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -7,9 +9,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 from starlette.responses import Response
 
+from supervisor.observe import traces
 from supervisor.observe.logs import Formatter
 from tests.support.agent import DONE, chunk, says, status
-from tests.support.servers import until
+from tests.support.client import state_of
+from tests.support.model import Model, calls, writes
+from tests.support.servers import command, free_port, until
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 
@@ -35,20 +40,48 @@ def test_another_librarys_message_cannot_start_a_line_either():
     )
 
 
-async def test_metrics_count_runs_agents_and_failures(world):
-    team = await world.team(x=says("a"), y=says("b"), z=[status("failed")])
-    for text in ("q", "@x", "@z"):
-        await team.send(text)
+async def scrape(team):
     families = text_string_to_metric_families(await (await team.http("GET", "/metrics")).text())
-    values = {
+    return {
         (sample.name.removeprefix("a2a_supervisor_"), *sample.labels.values()): sample.value
         for family in families
         for sample in family.samples
     }
+
+
+async def test_metrics_count_runs_agents_and_failures(world):
+    team = await world.team(x=says("a"), y=says("b"), z=[status("failed")])
+    for text in ("q", "@x", "@z"):
+        await team.send(text)
+    values = await scrape(team)
     assert [values["runs_total", mode] for mode in ("synthesis", "text", "failed")] == [1, 1, 1]
     assert values["agents_per_answer_sum",] == 3 and values["open_streams",] == 0
     assert values["call_failures_total", "z"] == values["call_seconds_count", "x"] == 2
     assert values["first_chunk_seconds_count", "y"] == 1
+
+
+async def test_the_models_tokens_and_fallbacks_are_counted_once(world):
+    settings = await Model(calls(x="?", y="?"), writes("Cut", finish="length")).start(world)
+    team = await world.team(settings, x=says("a"), y=says("b"))
+    usage = (await team.send("q"))["artifacts"][0]["metadata"]["usage"]
+    values = await scrape(team)
+    assert values["model_tokens_total", "input"] == usage["input_tokens"] > 0
+    assert values["model_tokens_total", "output"] == usage["output_tokens"] > 0
+    assert values["model_fallbacks_total",] == 1
+
+
+async def test_a_server_whose_stderr_nobody_reads_goes_on_and_can_be_stopped(world):
+    agent, port = await world.agent(says("a")), free_port()
+    flags = ["--agent", f"x={agent.url}", "--port", port, "--store", "memory://"]
+    server = subprocess.Popen(command("serve", *flags), stderr=subprocess.PIPE)
+    world.stack.enter_context(server)
+    world.stack.callback(server.kill)
+    await asyncio.to_thread(server.stderr.readline)
+    team = world.client(f"http://127.0.0.1:{port}")
+    for _ in range(40):
+        assert state_of(await team.send("@x", contextId="c" * 1000)) == "completed"
+    server.terminate()
+    await until(lambda: server.poll() is not None)
 
 
 async def test_a_traceparent_is_passed_on_even_with_no_exporter(world):
@@ -58,18 +91,21 @@ async def test_a_traceparent_is_passed_on_even_with_no_exporter(world):
 
 
 async def test_spans_are_exported_by_the_standard_variables(world):
-    spans = {}
+    spans, services = {}, set()
 
     async def collector(scope, receive, send):
         [resource] = ExportTraceServiceRequest.FromString(
             await Request(scope, receive).body()
         ).resource_spans
+        services.update(pair.value.string_value for pair in resource.resource.attributes)
         spans.update({span.name: span for span in resource.scope_spans[0].spans})
         await Response()(scope, receive, send)
 
     env = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": await world.serve(collector),
         "OTEL_BSP_SCHEDULE_DELAY": "50",
+        "OTEL_TRACES_EXPORTER": "OTLP",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=platform",
     }
     team = await world.process(
         options={"env": env}, x=(agent := await world.agent(says("a"))), y=says("b")
@@ -81,3 +117,19 @@ async def test_spans_are_exported_by_the_standard_variables(world):
     assert sorted(spans) == ["call x", "call y", "plan", "synthesis"]
     assert {span.parent_span_id for span in spans.values()} == {run.span_id}
     assert spans["call x"].span_id.hex() in agent.headers[0]["traceparent"]
+    assert "platform" in services and "a2a-supervisor" not in services
+
+
+@pytest.mark.parametrize(
+    ("env", "names"),
+    [
+        ({"EXPORTER_OTLP_ENDPOINT": "x"}, {"otlp"}),
+        ({"EXPORTER_OTLP_ENDPOINT": "x", "TRACES_EXPORTER": " NONE"}, set()),
+        ({"EXPORTER_OTLP_ENDPOINT": "x", "SDK_DISABLED": "True"}, set()),
+        ({"TRACES_EXPORTER": "Console, otlp"}, {"console", "otlp"}),
+    ],
+)
+def test_the_variables_that_choose_an_exporter_are_read_in_any_case(monkeypatch, env, names):
+    for name, value in env.items():
+        monkeypatch.setenv(f"OTEL_{name}", value)
+    assert traces._exporters() == names
