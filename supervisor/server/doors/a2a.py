@@ -8,13 +8,14 @@ from datetime import UTC
 from protocol import params
 from protocol.cards import Version
 from protocol.errors import InvalidParams, UnsupportedOperation
-from protocol.models import TERMINAL, PushConfig, StreamResponse, Task, TaskPage
+from protocol.models import ACTIVE, TERMINAL, PushConfig, StreamResponse, Task, TaskPage
 from protocol.routes import Stream
 from supervisor.core.events import Finished
 from supervisor.runs import records, wire
 from supervisor.runs.push import Hook
 from supervisor.runs.records import History
 from supervisor.runs.tasks import Asker, Tasks
+from supervisor.server.doors.leaving import Interrupted
 from supervisor.stores.base import Position, Query, Record
 
 
@@ -31,6 +32,8 @@ class Handler:
         else:
             async for _ in self._tasks.follow(history, stop_at_question=True):
                 pass
+            if history.run.state in ACTIVE:  # A caller that blocks would take it for the outcome.
+                raise Interrupted(history.run)
         return wire.trimmed(records.task_of(history.run), settings.history_length)
 
     async def stream(self, request: params.Send) -> Stream:

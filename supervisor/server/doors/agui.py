@@ -13,8 +13,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from protocol import params
-from protocol.dialects import obj, objects, string
-from protocol.errors import A2AError, InvalidParams, TaskNotFound
+from protocol.dialects import obj, string
+from protocol.errors import A2AError, TaskNotFound
 from protocol.models import Json, Message, Part, State, new_id, text_of
 from protocol.responses import EventStream, HttpLimits, error_response, frame, read_json
 from supervisor.core import events as ev
@@ -22,6 +22,7 @@ from supervisor.core import forms, markdown
 from supervisor.core.run import Run
 from supervisor.runs.records import History
 from supervisor.runs.tasks import Asker, Tasks
+from supervisor.server.doors import content
 from supervisor.server.gate import admitted
 
 
@@ -34,7 +35,7 @@ class Resume(params.Params):
 class Input(params.Params):
     thread_id: Annotated[params.Id, Field(min_length=1)]
     run_id: params.Id
-    messages: list[Json] = []
+    messages: params.Items[Json] = []
     forwarded_props: Any = None
     resume: list[Resume] = Field([], max_length=1)
 
@@ -53,28 +54,15 @@ async def serve_run(limits: HttpLimits, request: Request) -> Response:
 
 
 def _question(asked: Input) -> Message:
-    last = next((m for m in reversed(asked.messages) if m.get("role") == "user"), None)
-    if last is None:
-        raise InvalidParams("messages: there is no message from the user")
-    content = last.get("content")
-    parts = [{"text": content}] if isinstance(content, str) else list(map(_part, objects(content)))
-    agents = obj(asked.forwarded_props).get("agents")
-    return _message(asked, string(last, "id"), parts, metadata={"agents": agents} if agents else {})
+    last = content.last_from_user(asked.messages)
+    about = {"contextId": asked.thread_id, "metadata": _metadata(asked)}
+    return content.message(content.parts_of(last), string(last, "id"), **about)
 
 
-def _part(content: Json) -> Json:
-    if content.get("type") == "text":
-        return {"text": content.get("text")}
-    source = obj(content.get("source"))
-    kind = {"data": "raw", "url": "url"}.get(string(source, "type"))
-    if kind is None:
-        raise InvalidParams("messages: content must be text, or have a data or url source")
-    return {kind: source.get("value"), "mediaType": source.get("mimeType")}
-
-
-def _message(asked: Input, message_id: str, parts: list[Json], **more: Any) -> Message:
-    body = {"messageId": message_id or new_id(), "role": "ROLE_USER", "parts": parts, **more}
-    return params.parse(params.Message, {**body, "contextId": asked.thread_id}).model()
+def _metadata(asked: Input) -> Json:
+    return {
+        key: value for key, value in obj(asked.forwarded_props).items() if key != "agents" or value
+    }
 
 
 async def _resume(tasks: Tasks, asker: Asker, asked: Input) -> History:
@@ -89,7 +77,7 @@ async def _resume(tasks: Tasks, asker: Asker, asked: Input) -> History:
     if entry.status == "cancelled":
         return await tasks.cancel(asker, run.id)
     parts: list[Any] = forms.reply_parts(run.waiting.parts, entry.payload)
-    return await tasks.send(asker, _message(asked, asked.run_id, parts, taskId=run.id))
+    return await tasks.send(asker, content.message(parts, asked.run_id, taskId=run.id))
 
 
 def _interrupt_id(run: Run) -> str:

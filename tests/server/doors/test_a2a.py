@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -7,9 +8,11 @@ from hypothesis import strategies as st
 from protocol.v03 import METHODS
 from tests.support.agent import data, never, says, status
 from tests.support.client import Refused, Stream, question, state_of, text_of
+from tests.support.servers import until
 from tests.support.strategies import messages, nearly, values
 
 CARD = "/.well-known/agent-card.json"
+MANY_PIECES = {"role": "user", "content": [{"type": "text", "text": ""}] * 10_001}
 
 
 def rpc(method, params):
@@ -27,6 +30,11 @@ def rpc(method, params):
         (rpc("SendMessage", question()), -32602, "message.parts"),
         (rpc("SendStreamingMessage", question({})), -32602, "exactly one of"),
         (rpc("SendMessage", question({"raw": "a"})), -32602, "base64"),
+        (rpc("SendMessage", question({"raw": "not base64!!"})), -32602, "base64"),
+        (rpc("SendMessage", question({"raw": "aGk=aGk="})), -32602, "base64"),
+        (rpc("SendMessage", question({"file": {"bytes": "éééé"}})), -32602, "base64"),
+        ('{"jsonrpc": "2.0", "id": "%s"}' % ("x" * 1025), -32600, "limit of 1024"),
+        ('{"jsonrpc": "2.0", "id": 1.%s}' % ("1" * 1025), -32600, "limit of 1024"),
         (rpc("SendMessage", question("q", agents=[3])), -32602, "list of names"),
         (rpc("SendMessage", question("q", taskId="none")), -32001, "not found"),
         (rpc("ListTasks", {"pageToken": "x"}), -32602, "pageToken"),
@@ -34,12 +42,50 @@ def rpc(method, params):
         (rpc("GetTask", {"id": "t", "historyLength": -1}), -32602, "historyLength"),
         (rpc("GetExtendedAgentCard", None), -32004, "extended card"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 async def test_bad_input_gets_the_specs_error_with_its_cause(world, body, code, cause):
     team = await world.team(x=says("a"))
     response = await team.http("POST", "/", {"Content-Type": "application/json"}, data=body)
     error = (await response.json())["error"]
     assert (response.status, error["code"]) == (200, code) and cause in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/message:send", question(*["q"] * 10_001)),
+        ("/message:send", question("q", extensions=["x"] * 10_001)),
+        ("/v1/chat/completions", {"messages": [{}] * 10_001}),
+        ("/v1/chat/completions", {"messages": [MANY_PIECES]}),
+        ("/ag-ui", {"threadId": "t", "runId": "r", "messages": [MANY_PIECES]}),
+    ],
+)
+async def test_too_many_items_are_refused_with_the_limit(world, path, body):
+    response = await (await world.team(x=says("a"))).http("POST", path, json=body)
+    assert response.status == 400 and "at most 10000" in await response.text()
+
+
+async def test_a_list_of_faults_is_refused_at_the_first(world):
+    with pytest.raises(Refused, match=r"^message.parts.0: [^;]*$"):
+        await (await world.team(x=says("a"))).send(*[{}] * 5)
+
+
+async def test_any_spelling_of_base64_reaches_the_agent_as_the_standard_one(world):
+    team = await world.team(x=(agent := await world.agent(says("a"))))
+    await team.send(*({"raw": raw} for raw in ("-_-_-w", "+/+/+w", "+/+/\r\n+w==\n", "-_-_-w==")))
+    assert agent.messages[0]["parts"] == [{"raw": "+/+/+w=="}] * 4
+
+
+async def test_a_blocking_send_that_the_server_leaves_is_an_error_that_names_its_task(world):
+    team = await world.team(x=(agent := await world.agent([never()])))
+    sending = asyncio.create_task(team.send("q"))
+    await until(lambda: agent.messages)
+    [task] = (await team.call("ListTasks", {}))["tasks"]
+    await team.supervisor.aclose()
+    with pytest.raises(Refused, match=task["id"]) as refusal:
+        await sending
+    assert refusal.value.status == 503
 
 
 async def test_an_unknown_version_is_refused_and_a_patch_number_is_ignored(world):

@@ -135,3 +135,17 @@ async def test_regenerating_a_reply_does_not_answer_the_next_question(chat, worl
     for _ in "12":
         assert "Drop prod?" in await say(client, "go", question, "yes")
     assert second.questions == ["go"]
+
+
+async def test_a_tool_choice_is_a_side_request_and_a_users_own_heading_is_not(chat, world):
+    client = await chat(x=(agent := await world.agent(says("done"))))
+    tools = {"role": "system", "content": 'Available Tools: [{"name": "clock"}]'}
+    for query in ("Query: restart the pods", "History:\nUSER: hi\nQuery: restart the pods"):
+        done = await client.chat.completions.create(model="m", messages=[tools, *turns(query)])
+        assert json.loads(done.choices[0].message.content) == {"tool_calls": []}
+    assert (
+        await say(client, "Your task is to reflect the speaker's likely facial expression") == "🙂"
+    )
+    own = ["### Task:\nrestart the pods", "Query: which pods restarted?"]
+    assert [visible(await say(client, text)) for text in own] == ["done", "done"]
+    assert agent.questions == own
