@@ -1,8 +1,23 @@
 """Text that stays text in a terminal."""
 
+import io
+import json
 import re
+import sys
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NOT_ASCII = re.compile("[^\t\n -~]")
+
+
+def tolerate_locale() -> None:
+    """Write what the locale has no character for as an escape, as stderr does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def as_typed(argument: str) -> str:
+    """An argument whose UTF-8 an ASCII locale could not read."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def printable(text: str) -> str:
@@ -17,7 +32,10 @@ def without_escapes(text: str) -> str:
 
 def printable_json(text: str) -> str:
     """JSON with the same value, and no character that a terminal would act on."""
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    # JSON is UTF-8, so in any other locale it must keep to ASCII.
+    is_utf8 = (sys.stdout.encoding or "utf-8").lower().replace("-", "") == "utf8"
+    escaped = _CONTROL if is_utf8 else _NOT_ASCII
+    return escaped.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -14,6 +14,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
+from protocol.codec import ExactFloat
 from protocol.models import Json, Part, is_prose
 from supervisor.cli.terminal import one_line, printable, printable_json
 from supervisor.core import markdown
@@ -101,7 +102,7 @@ def describe_file(part: Part) -> str:
 def _table(block: markdown.Block) -> Table:
     table = Table(box=box.ROUNDED)
     for key in block.columns:
-        is_number = all(type(row.get(key, 0)) in (int, float) for row in block.value)
+        is_number = all(type(row.get(key, 0)) in (int, float, ExactFloat) for row in block.value)
         table.add_column(
             Text(one_line(key)), justify="right" if is_number else "left", overflow="fold"
         )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -98,7 +99,8 @@ def _columns(value: Any) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(row, dict) for row in value):
         return []
     columns = list(dict.fromkeys(key for row in value for key in row))
-    return columns if len(columns) <= 100 else []
+    is_sparse = len(columns) * len(value) > 10_000 + 20 * sum(map(len, value))
+    return [] if len(columns) > 100 or is_sparse else columns
 
 
 def _part(part: Part) -> str:
@@ -113,7 +115,7 @@ def _part(part: Part) -> str:
     if "url" in part and not part["url"].lower().startswith(("http://", "https://")):
         return f"{name}: {escape(part['url'])}"
     target = part.get("url") or f"data:{kind};base64,{part['raw']}"
-    target = re.sub(r"[\s()<>\\]", lambda found: f"%{ord(found[0]):02X}", target)
+    target = re.sub(r"[\s()<>\\]", lambda found: quote(found[0]), target)
     # Only an image that came with the answer is shown: a remote one would load unasked.
     return f"{'!' if 'raw' in part and kind.startswith('image/') else ''}[{name}]({target})"
 
