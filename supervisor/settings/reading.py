@@ -20,7 +20,7 @@ from supervisor.settings.values import Section, fold
 PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}
 _SECTIONS = ("server", "model", "auth", "limits", "push", "log")
-_PATHS = ("card", "ca", "clientcert", "clientkey")
+_PATHS = ("card", "ca", "clientcert", "clientkey", "python")
 _CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
 _NOT_LATIN = re.compile(rb"[\x80-\xff]{3}")
 # What copying from a page or a chat adds, outside TOML's strings and comments.
