@@ -10,11 +10,12 @@ from starlette.applications import Starlette
 
 from protocol import codec, params
 from protocol.models import Json, new_id
+from supervisor.core import wire
 from supervisor.core.caller import Caller
+from supervisor.core.history import task_of
 from supervisor.core.updates import Answer, Update, update_of
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
-from supervisor.runs import records, wire
 from supervisor.runs.tasks import Asker
 from supervisor.server.app import create_app
 from supervisor.settings import reading
@@ -164,7 +165,7 @@ class Supervisor:
             if owner := tasks.runner.owner(history.run.id):
                 owner.cancel("Canceled by the user.", {})
             raise
-        yield Answer(records.task_of(history.run))
+        yield Answer(task_of(history.run))
 
     @cached_property
     def app(self) -> Starlette:

@@ -15,10 +15,10 @@ import anyio
 from protocol.errors import Unavailable
 from protocol.models import TERMINAL
 from supervisor.core import events as ev
+from supervisor.core.history import Entry, History
 from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs import records
-from supervisor.runs.records import Entry
 from supervisor.stores.base import Lost, Position, Record, Store
 
 _BATCH_TEXT = 2**18
@@ -26,7 +26,7 @@ _BATCH_TEXT = 2**18
 
 
 class Journal:
-    def __init__(self, store: Store, history: records.History, epoch: int) -> None:
+    def __init__(self, store: Store, history: History, epoch: int) -> None:
         """`history` is what the store already holds."""
         self.run: Run = history.run
         self.epoch = epoch

@@ -12,13 +12,13 @@ import anyio.lowlevel
 from protocol.errors import Unavailable
 from protocol.models import ACTIVE, TERMINAL, Message, State
 from supervisor.core import events as ev
+from supervisor.core.history import History
 from supervisor.observe import logs, telemetry
 from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Calls, Services
 from supervisor.runs.executor import Executor
 from supervisor.runs.journal import Journal
 from supervisor.runs.push import Pusher
-from supervisor.runs.records import History
 from supervisor.stores.base import Lost, Store
 
 

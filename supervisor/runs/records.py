@@ -1,44 +1,23 @@
 """Between a run's events and what a store keeps of them."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
 
 from protocol import codec
 from protocol.models import Task
 from supervisor.core import events as ev
+from supervisor.core.history import Entry as Entry
+from supervisor.core.history import History as History
+from supervisor.core.history import task_of as task_of
 from supervisor.core.run import Run, Turn
 from supervisor.stores.base import Batch, Position, Record
-
-Entry = tuple[Position, ev.Event]
 
 
 class Summary(msgspec.Struct):
     task: Task
     """Without its artifact."""
     turn: Turn
-
-
-class History(NamedTuple):
-    """A task's events so far, and the state that they add up to."""
-
-    entries: list[Entry]
-    run: Run
-
-    @classmethod
-    def of(cls, entries: list[Entry]) -> "History":
-        return cls(entries, Run.of(event for _, event in entries))
-
-
-def task_of(run: Run) -> Task:
-    task: Task = {"id": run.id, "contextId": run.context_id, "status": run.status}
-    task["history"] = list(run.history)
-    if run.answer:
-        task["artifacts"] = [run.answer.artifact]
-    if metadata := run.metadata:
-        task["metadata"] = metadata
-    return task
 
 
 def record_of(run: Run) -> Record:

@@ -11,11 +11,11 @@ import anyio
 from protocol.errors import RateLimited, Unavailable
 from protocol.models import ACTIVE, State
 from supervisor.core import events as ev
+from supervisor.core.history import History
 from supervisor.core.run import Run, Turn
 from supervisor.observe import logs
 from supervisor.runs import records
 from supervisor.runs.owner import Owner, Workplace
-from supervisor.runs.records import History
 from supervisor.stores.base import Lost, Query
 
 _TURNS = 20

@@ -11,12 +11,12 @@ from protocol import codec, errors
 from protocol.models import ACTIVE, TERMINAL, WAITING, Message, State, new_id
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
+from supervisor.core.history import Entry, History
 from supervisor.core.run import Run
 from supervisor.runs import records
 from supervisor.runs.calls import VIA, missing_credentials
 from supervisor.runs.owner import Owner, Workplace
 from supervisor.runs.push import Hook
-from supervisor.runs.records import Entry, History
 from supervisor.runs.runner import Runner
 from supervisor.settings.schema import Settings
 from supervisor.stores.base import Lost, Position, Query, Record, unavailable

@@ -13,8 +13,8 @@ from starlette.responses import Response
 from protocol import codec
 from protocol.cards import Skill
 from protocol.models import Json
+from supervisor.core.wire import EXTENSION
 from supervisor.engine import Engine
-from supervisor.runs.wire import EXTENSION
 from supervisor.team.member import Member
 
 _MODES = ["text/plain", "application/json", "*/*"]
