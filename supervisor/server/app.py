@@ -18,7 +18,7 @@ from protocol.cards import WELL_KNOWN
 from protocol.errors import A2AError, Unavailable
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import card, chat
+from supervisor.server import card, chat, signin
 from supervisor.server.doors import a2a, agui, openai
 from supervisor.server.gate import Gate, admitted
 
@@ -33,6 +33,7 @@ def create_app(engine: Engine) -> Starlette:
         *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
         Route("/conversations/{id:path}", _delete_conversation, methods=["DELETE"]),
+        *signin.routes(engine),
         Route("/ag-ui", partial(agui.serve_run, limits), methods=["POST"]),
         Route("/v1/models", partial(openai.serve_models, engine)),
         Route("/v1/chat/completions", completions, methods=["POST"]),

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -13,7 +13,9 @@ from protocol.models import Json
 from supervisor.core.caller import Caller, canonical
 from supervisor.observe import logs
 from supervisor.server.jwts import Verifier
+from supervisor.server.sessions import Sessions
 from supervisor.settings.auth import AuthSettings
+from supervisor.stores.base import Store
 
 _MAX_GROUPS = 1000
 
@@ -21,6 +23,7 @@ _MAX_GROUPS = 1000
 class Authenticator:
     def __init__(self, settings: AuthSettings) -> None:
         self._settings, self._verifier = settings, Verifier(settings)
+        self._sessions = Sessions(settings)
         # Looking up a digest takes no time that depends on how much of a token is right.
         self._names = {
             _digest(token.get_secret_value()): name
@@ -28,12 +31,22 @@ class Authenticator:
             for token in tokens
         }
 
-    async def identify(self, headers: Mapping[str, str]) -> Caller:
-        """Raises `Unauthenticated`, or `Unavailable` if the issuer's keys cannot be had.
+    def way_in(self, headers: Mapping[str, str]) -> Literal["none", "token", "provider"]:
+        if not self._settings.enabled:
+            return "none"
+        return "provider" if not _token(headers) and self._sessions.key_in(headers) else "token"
+
+    async def identify(self, headers: Mapping[str, str], store: Store) -> Caller:
+        """Raises `Unauthenticated`, or `Unavailable` if the issuer's keys or the store are.
 
         The headers are read as Latin-1, so that an id keeps each byte of a proxy's user.
         """
-        return self._grouped(await self._bearer(headers)) if self._settings.enabled else Caller()
+        match self.way_in(headers):
+            case "provider":
+                return self._grouped(await self._sessions.caller(store, headers))
+            case "token":
+                return self._grouped(await self._bearer(headers))
+        return Caller()
 
     async def probe(self) -> None:
         """Raises `Refusal` if the issuer's keys cannot be had."""
@@ -41,8 +54,7 @@ class Authenticator:
 
     async def _bearer(self, headers: Mapping[str, str]) -> Caller:
         settings = self._settings
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
+        if not (token := _token(headers)):
             raise Unauthenticated("send a token in the header Authorization: Bearer <token>")
         if name := self._names.get(_digest(token)):
             user = headers.get(settings.user_header.lower())
@@ -92,6 +104,11 @@ def _groups(claim: Any) -> tuple[str, ...]:
     if len(groups) > _MAX_GROUPS:
         logs.warning("A caller has too many groups", groups=len(groups), kept=_MAX_GROUPS)
     return tuple(groups[:_MAX_GROUPS])
+
+
+def _token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _digest(token: str) -> bytes:

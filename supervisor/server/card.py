@@ -1,7 +1,6 @@
 """Our own card: one document that clients of A2A 1.0 and 0.3 both accept."""
 
 import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from email.utils import formatdate
@@ -15,6 +14,7 @@ from protocol.cards import Skill
 from protocol.models import Json
 from supervisor.core.wire import EXTENSION
 from supervisor.engine import Engine
+from supervisor.server.address import public_address
 from supervisor.team.member import Member
 
 _MODES = ["text/plain", "application/json", "*/*"]
@@ -22,7 +22,7 @@ _MODES = ["text/plain", "application/json", "*/*"]
 
 async def serve_card(engine: Engine, request: Request) -> Response:
     await engine.team.settled()
-    address = engine.settings.server.public_url or _address(request)
+    address = public_address(engine.settings, request)
     body = codec.dumps(_card(engine, address, request.headers.get("a2a-version", "")))
     tag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
     headers = {
@@ -34,17 +34,6 @@ async def serve_card(engine: Engine, request: Request) -> Response:
     if tag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(body, headers=headers, media_type="application/json")
-
-
-def _address(request: Request) -> str:
-    def forwarded(name: str, pattern: str) -> str:
-        value = request.headers.get(f"x-forwarded-{name}", "").partition(",")[0].strip()
-        return value if re.fullmatch(pattern, value) else ""
-
-    scheme = forwarded("proto", "https?") or request.url.scheme
-    host = forwarded("host", r"[\w.:\[\]-]+") or request.url.netloc
-    prefix = forwarded("prefix", r"/[\w./~-]*").rstrip("/")
-    return f"{scheme}://{host}{prefix}{request.scope.get('root_path', '')}"
 
 
 def _card(engine: Engine, address: str, version: str) -> Json:

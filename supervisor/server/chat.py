@@ -51,4 +51,10 @@ async def serve_team(engine: Engine, request: Request) -> Response:
         }
         for agent in engine.team.open_to(asker.caller)
     ]
-    return json_response({"name": engine.settings.name, "agents": agents})
+    who = {
+        "caller": asker.caller.label,
+        "callerId": asker.caller.id,
+        "groups": asker.caller.groups,
+        "signIn": request.scope["supervisor.way_in"],
+    }
+    return json_response({"name": engine.settings.name, **who, "agents": agents})

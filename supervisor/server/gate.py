@@ -1,11 +1,11 @@
 """What every request passes before any door: the Host, the origin, the caller and the rate."""
 
-import contextlib
 import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -17,10 +17,12 @@ from supervisor.observe import logs
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.auth import Authenticator
 from supervisor.server.rate import RateLimit
+from supervisor.server.sessions import without_ours
 from supervisor.settings.schema import Settings
 
 _PROBES = ("/healthz", "/readyz")
-_PUBLIC = ("/", "/favicon.ico", *_PROBES, *WELL_KNOWN)
+_PUBLIC = ("", "/", "/favicon.ico", *_PROBES, *WELL_KNOWN)
+_SIGN_IN = ("/login", "/login/callback")
 
 
 def is_loopback(host: str) -> bool:
@@ -55,7 +57,9 @@ class Gate:
         self._prefix = public.path
         self._hosts = {public.hostname or "localhost", *map(str.lower, self._server.allowed_hosts)}
         self._origins = {origin.lower() for origin in self._server.cors_origins}
-        self._origins |= {f"{public.scheme}://{public.netloc}".lower()}
+        self._own_origin = f"{public.scheme}://{public.netloc}".lower()
+        self._has_sign_in = bool(settings.auth.client_id)
+        self._public = _PUBLIC + _SIGN_IN if self._has_sign_in else _PUBLIC
         self._on_loopback = is_loopback(self._server.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,20 +72,36 @@ class Gate:
             key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
         }
         try:
-            self._check_host(scope, path, headers)
-            tasks = await self._engine.tasks()
-            is_read = scope["method"] in ("GET", "HEAD")
-            if not (is_read and (path in _PUBLIC or not path or path.startswith("/static/"))):
-                self._check_origin(headers)
-                caller = await self._authenticator.identify(headers)
-                self._rate.take(caller.id)
-                scope["supervisor"] = tasks, Asker(caller, _as_written(headers))
+            await self._admit(scope, path, headers)
         except Refusal as error:
-            if error.wire.http in (401, 403):
-                logs.info("Request refused", status=error.wire.http, reason=str(error))
-            rpc = {"jsonrpc": "2.0", "id": None, "error": error.as_jsonrpc()}
-            return await error_response(error, rpc if path == "/" else None)(scope, receive, send)
+            return await self._refusal(error, path)(scope, receive, send)
         return await self._app(scope, receive, send)
+
+    async def _admit(self, scope: Scope, path: str, headers: Mapping[str, str]) -> None:
+        self._check_host(scope, path, headers)
+        tasks = await self._engine.tasks()
+        is_read = scope["method"] in ("GET", "HEAD")
+        if is_read and (path in self._public or path.startswith("/static/")):
+            return
+        self._check_origin(headers)
+        way_in = self._authenticator.way_in(headers)
+        is_leaving = self._has_sign_in and path == "/logout"
+        if not is_read and (way_in == "provider" or is_leaving):
+            self._require_own_page(headers)
+        if not is_leaving:  # One whose session has ended can still sign out.
+            caller = await self._authenticator.identify(headers, tasks.store)
+            self._rate.take(caller.id)
+            scope["supervisor"] = tasks, Asker(caller, _for_agents(headers))
+            scope["supervisor.way_in"] = way_in
+
+    def _refusal(self, error: Refusal, path: str) -> Response:
+        if error.wire.http in (401, 403):
+            logs.info("Request refused", status=error.wire.http, reason=str(error))
+        rpc = {"jsonrpc": "2.0", "id": None, "error": error.as_jsonrpc()}
+        response = error_response(error, rpc if path == "/" else None)
+        if error.wire.http == 401 and self._has_sign_in:
+            response.headers["X-Sign-In"] = "provider"
+        return response
 
     def _has_prefix(self, scope: Scope) -> bool:
         """A proxy may or may not strip the public prefix, which may look like a route of ours."""
@@ -105,19 +125,39 @@ class Gate:
         origin = headers.get("origin", "").lower()
         if not origin or origin in self._origins or "*" in self._origins:
             return
-        # Behind a proxy the Host may be rewritten, but a browser's own word can be trusted.
-        same = origin.partition("://")[2] == headers.get("host", "").lower()
-        if not same and headers.get("sec-fetch-site") != "same-origin":
+        if not self._is_own_page(headers):
             raise Forbidden(
                 "pages of other sites may not call this server; see server.cors_origins"
             )
 
+    def _require_own_page(self, headers: Mapping[str, str]) -> None:
+        """A browser adds the cookie whichever page asks, so `cors_origins` earns no trust here."""
+        is_other = headers.get("sec-fetch-site", "same-origin") != "same-origin"
+        if is_other or not self._is_own_page(headers):
+            raise Forbidden("only this server's own page may act with a sign-in; send a token")
 
-def _as_written(headers: Mapping[str, str]) -> dict[str, str]:
-    """Headers as text. Most clients write UTF-8, as we do to agents; a browser writes Latin-1."""
-    written = dict(headers)
-    for name, value in headers.items():
-        if not value.isascii():
-            with contextlib.suppress(UnicodeDecodeError):
-                written[name] = value.encode("latin-1").decode()
+    def _is_own_page(self, headers: Mapping[str, str]) -> bool:
+        # Behind a proxy the Host may be rewritten, but a browser's own word can be trusted.
+        if headers.get("sec-fetch-site") == "same-origin":
+            return True
+        origin = headers.get("origin", "").lower()
+        host = origin.partition("://")[2]
+        return bool(host) and (
+            origin == self._own_origin or host == headers.get("host", "").lower()
+        )
+
+
+def _for_agents(headers: Mapping[str, str]) -> dict[str, str]:
+    """Headers as they may be forwarded."""
+    written = {name: _text(value) for name, value in headers.items()}
+    if cookies := without_ours(written.pop("cookie", "")):
+        written["cookie"] = cookies
     return written
+
+
+def _text(value: str) -> str:
+    """Most clients write a header in UTF-8, as we do to agents. A browser writes Latin-1."""
+    try:
+        return value if value.isascii() else value.encode("latin-1").decode()
+    except UnicodeDecodeError:
+        return value

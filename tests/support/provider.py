@@ -1,0 +1,58 @@
+"""npm's `oidc-provider`, and a visitor who signs in there without a browser."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import aiohttp
+import pytest
+from yarl import URL
+
+from tests.support.client import Client
+from tests.support.servers import free_port
+
+MODULES = Path(__file__).parents[2] / ".peers/js/node_modules"
+
+
+@pytest.fixture(scope="module")
+def provider():
+    """The `[auth]` settings that use it."""
+    pytest.importorskip("authlib")
+    if not (shutil.which("node") and (MODULES / "oidc-provider").exists()):
+        pytest.skip("needs node, and oidc-provider from scripts/test")
+    command = ["node", Path(__file__).with_suffix(".mjs"), MODULES, str(port := free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as node:
+        try:
+            assert "listening\n" in node.stdout
+            yield {"issuer": f"http://127.0.0.1:{port}", "client_id": "public"}
+        finally:
+            node.kill()
+
+
+class Visitor(Client):
+    """A client with cookies, whose requests come from the server's own page."""
+
+    def __init__(self, world, url):
+        session = aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
+        world.stack.push_async_callback(session.close)
+        super().__init__(session, url, {"Sec-Fetch-Site": "same-origin"})
+
+    async def authorize(self, who, query=""):
+        """The address that the provider sends them back to."""
+        form = await self.http("GET", f"/login{query}")
+        response = await self.session.post(form.url, data={"who": who}, allow_redirects=False)
+        while "/login/callback" not in (url := response.headers["Location"]):
+            response = await self.session.get(form.url.join(URL(url)), allow_redirects=False)
+        return url
+
+    async def come_back(self, url):
+        response = await self.session.get(url, allow_redirects=False)
+        await response.read()
+        return response
+
+    async def sign_in(self, who, query=""):
+        return await self.come_back(await self.authorize(who, query))
+
+    async def who(self):
+        response = await self.http("GET", "/team")
+        return (await response.json())["caller"] if response.ok else response.status
