@@ -11,7 +11,7 @@ from supervisor.core.history import Entry as Entry
 from supervisor.core.history import History as History
 from supervisor.core.history import task_of as task_of
 from supervisor.core.run import Run, Turn
-from supervisor.stores.base import Batch, Position, Record
+from supervisor.stores.base import TITLE, Batch, Position, Record
 
 
 class Summary(msgspec.Struct):
@@ -23,9 +23,9 @@ class Summary(msgspec.Struct):
 def record_of(run: Run) -> Record:
     task = task_of(run)
     task.pop("artifacts", None)
-    summary = codec.dumps(Summary(task, run.turn()))
-    caller = run.accepted.caller.id
-    return Record(run.id, caller, run.context_id, run.state, int(run.updated * 1e6), summary)
+    summary = codec.dumps(Summary(task, turn := run.turn()))
+    caller, updated, title = run.accepted.caller.id, int(run.updated * 1e6), turn.question[:TITLE]
+    return Record(run.id, caller, run.context_id, run.state, updated, summary, title=title)
 
 
 def summary_of(record: Record) -> Summary:

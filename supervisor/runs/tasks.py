@@ -15,6 +15,7 @@ from supervisor.core.history import Entry, History
 from supervisor.core.run import Run
 from supervisor.runs import records
 from supervisor.runs.calls import VIA, missing_credentials
+from supervisor.runs.conversations import Conversations
 from supervisor.runs.owner import Owner, Workplace
 from supervisor.runs.push import Hook
 from supervisor.runs.runner import Runner
@@ -41,11 +42,12 @@ class Asker:
 
 
 class Tasks:
-    """To anyone but its caller, a task is not found. Each method may raise `A2AError`."""
+    """To all but its caller and readers, a task is not found. Each method may raise `A2AError`."""
 
     def __init__(self, place: Workplace, settings: Settings) -> None:
         self.store, self.pusher, self.team = place.store, place.pusher, place.services.team
         self.runner = Runner(place, settings.retention)
+        self.conversations = Conversations(self.store)
         self._settings = settings
         self._streams = place.services.telemetry.streams
 
@@ -63,12 +65,31 @@ class Tasks:
         heard = ev.Replied(message=message, fingerprint=fingerprint, key=key)
         return await self._reply(asker, task_id, heard, hook)
 
-    async def load(self, asker: Asker, task_id: str) -> History:
+    async def load(self, asker: Asker, task_id: str, as_reader: bool = False) -> History:
+        """With `as_reader`, also a task that is shared with the asker: only to show it to them."""
         owner = self.runner.owner(task_id)
         entries = owner.journal.shown if owner else records.unpack(await self.store.read(task_id))
-        if entries and (history := History.of(entries)).run.accepted.caller.id == asker.caller.id:
-            return history
+        if entries:
+            run = (history := History.of(entries)).run
+            whose = run.accepted.caller.id
+            if whose == asker.caller.id or (
+                as_reader and await self.conversations.admits(asker.caller, whose, run.context_id)
+            ):
+                return history
         raise errors.TaskNotFound(f"task {task_id[:100]!r} not found")
+
+    async def search(self, asker: Asker, query: Query) -> tuple[list[Record], int]:
+        """The asker's own tasks, or those of one conversation that is shared with them."""
+        if query.caller != asker.caller.id:
+            await self.conversations.open(asker.caller, query.caller, query.context_id)
+        return await self.store.search(query)
+
+    def watch(self, asker: Asker, history: History) -> AsyncGenerator[list[Entry], None]:
+        """Follow a task to its end, or for a reader until they are taken away."""
+        run, batches = history.run, self.follow(history, stop_at_question=False)
+        if (whose := run.accepted.caller.id) == asker.caller.id:
+            return batches
+        return self.conversations.while_shared(asker.caller, whose, run.context_id, batches)
 
     async def follow(
         self, history: History, stop_at_question: bool

@@ -18,7 +18,7 @@ from protocol.cards import WELL_KNOWN
 from protocol.errors import A2AError, Unavailable
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import card, chat, signin
+from supervisor.server import card, chat, conversations, signin
 from supervisor.server.doors import a2a, agui, openai
 from supervisor.server.gate import Gate, admitted
 
@@ -32,7 +32,7 @@ def create_app(engine: Engine) -> Starlette:
         *routes.routes(lambda request, version: a2a.Handler(*admitted(request), version), limits),
         *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
-        Route("/conversations/{id:path}", _delete_conversation, methods=["DELETE"]),
+        *conversations.routes(limits),
         *signin.routes(engine),
         Route("/ag-ui", partial(agui.serve_run, limits), methods=["POST"]),
         Route("/v1/models", partial(openai.serve_models, engine)),
@@ -76,12 +76,6 @@ async def _refuse(_: Request, error: Exception) -> Response:
 async def _delete_task(request: Request) -> Response:
     tasks, asker = admitted(request)
     await tasks.delete(asker, request.path_params["id"])
-    return json_response({})
-
-
-async def _delete_conversation(request: Request) -> Response:
-    tasks, asker = admitted(request)
-    await tasks.delete_conversation(asker, request.path_params["id"])
     return json_response({})
 
 
