@@ -1,5 +1,6 @@
 """An incremental decoder for server-sent events, and for the NDJSON that some agents send."""
 
+from protocol import codec
 from protocol.errors import InvalidAgentResponse
 
 
@@ -9,6 +10,8 @@ class Decoder:
     def __init__(self, max_event: int) -> None:
         self.last_id = ""
         """The id of the last whole event."""
+        self.torn = False
+        """Whether the stream ended in the middle of an event, which was discarded."""
         self._max_event = max_event
         self._id = b""
         self._line = bytearray()
@@ -38,8 +41,13 @@ class Decoder:
         return events
 
     def close(self) -> list[bytes]:
-        """The last event, if the stream ended cleanly without its blank line."""
-        return self.feed(b"\n\n\n")
+        """The last event, if it lacks nothing but its blank line."""
+        began, last_id = bool(self._data) or bytes(self._line[:1]) not in (b"", b":"), self.last_id
+        events = self.feed(b"\n\n\n")
+        self.torn = began and not (events and all(map(_is_whole, events)))
+        if self.torn:
+            self.last_id = last_id
+        return [event for event in events if _is_whole(event)]
 
     def _read(self, lines: list[bytes]) -> list[bytes]:
         events = []
@@ -66,3 +74,14 @@ class Decoder:
     def _check(self, size: int) -> None:
         if size > self._max_event:
             raise InvalidAgentResponse(f"sent an event over the limit of {self._max_event} bytes")
+
+
+def _is_whole(data: bytes) -> bool:
+    """Only the JSON itself tells where it ends, when closing the connection ends the stream."""
+    if not data.lstrip().startswith(b"{"):
+        return bool(data.strip())
+    try:
+        codec.loads(data)
+    except ValueError:
+        return False
+    return True

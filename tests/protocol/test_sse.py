@@ -36,6 +36,17 @@ def test_ndjson_and_a_last_event_with_no_blank_line_are_read():
     assert decode(b"data: last") == [b"last"]
 
 
+@pytest.mark.parametrize("frame", ['data: {"text":\ndata: "é}"}', '{"text": "é}"}'])
+def test_an_event_that_the_streams_end_tears_is_discarded(frame):
+    whole = frame.encode()
+    for size in range(len(whole) + 1):
+        decoder = Decoder(100)
+        events = decoder.feed(b"id: 1\ndata: {}\n\nid: 2\n" + whole[:size]) + decoder.close()
+        assert decoder.torn == (0 < size < len(whole))
+        assert len(events) == 1 + (size == len(whole))
+        assert size == len(whole) or decoder.last_id == "1"
+
+
 def test_an_id_counts_only_once_its_event_is_whole():
     decoder = Decoder(100)
     decoder.feed(b"id: 1\ndata: a\n\nid: 2\ndata: b\n")
