@@ -11,6 +11,18 @@ from protocol import errors
 from protocol.models import Artifact, Json, Message, Part, State, Status, StreamResponse, Task
 
 _STATES = {name: state for state in State for name in (state.value, state.label)}
+# ProtoJSON may give an enum as its number.
+_NUMBERED = {
+    1: "submitted",
+    2: "working",
+    3: "completed",
+    4: "failed",
+    5: "canceled",
+    6: "input-required",
+    7: "rejected",
+    8: "auth-required",
+}
+_USER = 1
 _WRAPPERS = {
     "artifactUpdate": "artifact",
     "statusUpdate": "status",
@@ -63,6 +75,8 @@ def read_event(frame: Any, boxed: bool = False) -> StreamResponse:
 
 
 def read_state(name: Any) -> State | None:
+    if type(name) is int:
+        name = _NUMBERED.get(name)
     if not isinstance(name, str):
         return None
     if name in _STATES:
@@ -72,7 +86,7 @@ def read_state(name: Any) -> State | None:
 
 
 def read_message(body: Json, boxed: bool = False) -> Message:
-    from_user = string(body, "role").lower().endswith("user")
+    from_user = body.get("role") == _USER or string(body, "role").lower().endswith("user")
     message: Message = {
         "messageId": string(body, "messageId", "message_id"),
         "role": "ROLE_USER" if from_user else "ROLE_AGENT",
@@ -101,7 +115,7 @@ def read_part(body: Json, boxed: bool = False) -> Part | None:
         part = {"raw": _encoded_once(raw)}
     elif url := string(body, "url") or string(file, "uri", "fileWithUri"):
         part = {"url": url}
-    elif "data" in body:
+    elif data is not None or _is_null_data(body):
         if boxed and isinstance(data, dict) and data.keys() <= {"data"}:
             data = data.get("data", {})
         if metadata.get("data_part_compat") is True and "value" in obj(data):
@@ -132,6 +146,13 @@ def objects(value: Any) -> list[Json]:
 def string(body: Json, key: str, other_spelling: str = "") -> str:
     value = body.get(key) or (other_spelling and body.get(other_spelling))
     return value if isinstance(value, str) else ""
+
+
+def _is_null_data(body: Json) -> bool:
+    """`null` is data, unless the sender writes every field that it has not set as `null`."""
+    if kind := string(body, "kind"):
+        return kind == "data" and "data" in body
+    return "data" in body and not body.keys() & {"text", "raw", "url", "file"}
 
 
 def _encoded_once(raw: str) -> str:
@@ -183,7 +204,7 @@ def _artifact(body: Json, boxed: bool) -> Artifact:
 
 
 def _status(value: Any, boxed: bool) -> Status:
-    body = {"state": value} if isinstance(value, str) else obj(value)
+    body = {"state": value} if isinstance(value, str | int) else obj(value)
     status: Status = {"state": read_state(body.get("state")) or State.WORKING}
     if when := string(body, "timestamp"):
         status["timestamp"] = when

@@ -140,6 +140,12 @@ def _artifact(artifact: Artifact) -> Json:
     return {**artifact, "parts": _parts(artifact["parts"])}
 
 
+def _standard(raw: str) -> str:
+    """1.0 takes base64 in either alphabet, with or without padding. 0.3 takes only the standard."""
+    raw = "".join(raw.split()).replace("-", "+").replace("_", "/")
+    return raw + "=" * (-len(raw) % 4)
+
+
 def _parts(parts: list[Part]) -> list[Json]:
     return [_part(part) for part in parts]
 
@@ -150,7 +156,7 @@ def _part(part: Part) -> Json:
     about = {key: value for key, value in about.items() if value}
     body: Json
     if "raw" in part or "url" in part:
-        content = {"bytes": part["raw"]} if "raw" in part else {"uri": part["url"]}
+        content = {"bytes": _standard(part["raw"])} if "raw" in part else {"uri": part["url"]}
         body = {"kind": "file", "file": {**content, **about}}
     else:
         metadata = about | metadata  # Only files have these fields in 0.3.
