@@ -10,6 +10,7 @@ its readers and the names of its results.
 Any method may raise `Unavailable`, after which a write may or may not have happened.
 """
 
+import hashlib
 import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
@@ -84,6 +85,25 @@ class Batch(NamedTuple):
     events: bytes
 
 
+class Whole(NamedTuple):
+    """All of a task but its journal and results, for copying it."""
+
+    record: Record
+    """With its title, and its deciders in order."""
+    epoch: int
+    fingerprint: str
+    key: str
+    hooks: dict[str, bytes]
+    due: float | None
+
+
+class Contents(NamedTuple):
+    tasks: list[Whole]
+    """In the order of their creation."""
+    names: set[bytes]
+    """All that were ever given to results, folded."""
+
+
 class Query(NamedTuple):
     caller: str
     context_id: str = ""
@@ -136,6 +156,9 @@ class Store(Protocol):
         self, limit: int, before: tuple[int, str] | None = None, context_id: str = ""
     ) -> list[Record]:
         """A page of all callers' tasks, latest first. `before` is as in `Query`."""
+
+    async def waiting(self) -> int:
+        """How many tasks of all callers wait for a person."""
 
     async def inbox(self, names: Collection[str], limit: int) -> list[Record]:
         """The tasks that have one of the names among their deciders, oldest first."""
@@ -193,6 +216,14 @@ class Store(Protocol):
 
     async def expire(self, before: int) -> int:
         """Delete some of the tasks that finished before a time. Returns how many."""
+
+    async def contents(self, owner: str, context_id: str) -> Contents:
+        """What a copy of a conversation needs, and no other method tells."""
+
+
+def digest(*values: object) -> str:
+    """Stands for ids in a key or an index, since clients choose them and they may be long."""
+    return hashlib.sha256(codec.dumps(values)).hexdigest()[:32]
 
 
 def fold(text: str) -> bytes:

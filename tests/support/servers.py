@@ -130,7 +130,8 @@ class Proxy:
     """A TCP link that can be cut."""
 
     def __init__(self, target_url):
-        self._port = int(target_url.rpartition(":")[2])
+        self.port = int(target_url.rpartition(":")[2])
+        """Where new connections go."""
         self._writers = set()
 
     async def __aenter__(self):
@@ -148,7 +149,7 @@ class Proxy:
 
     async def _connect(self, reader, writer):
         try:
-            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
         except OSError:
             return writer.transport.abort()
         return await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
@@ -166,7 +167,7 @@ class Proxy:
 class Redis:
     program = shutil.which("valkey-server") or shutil.which("redis-server")
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self._command = [
@@ -178,7 +179,7 @@ class Redis:
             "--dir",
             folder,
         ]
-        self._command += ["--save", "", "--appendonly", "yes"]
+        self._command += ["--save", "", "--appendonly", "yes", *options]
         self.start()
 
     def start(self):

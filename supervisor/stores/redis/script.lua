@@ -75,10 +75,10 @@ local function part(id, digest)
   retitle(digest)
 end
 
-local function record(id, state, updated, summary, lists, member)
+local function record(id, state, updated, summary, deciders, lists, member)
   unlist(id)
   redis.call('HSET', task(id), 'state', state, 'updated', updated, 'summary', summary,
-    'lists', lists, 'member', member)
+    'deciders', deciders, 'lists', lists, 'member', member)
   for list in string.gmatch(lists, '%S+') do redis.call('ZADD', prefix .. list, 0, member) end
 end
 
@@ -103,7 +103,7 @@ function ops.create(id, caller, context, fingerprint, key, lease, deadline, entr
     end
   end
   record(id, state, updated, ...)
-  join(id, caller, context, digest, shelf, title, folded, updated, updated)
+  join(id, caller, context, digest, shelf, title, folded, now * 1e6, updated)
   hold(id, lease)
   return id
 end
@@ -141,6 +141,12 @@ function ops.hold(seconds, owned)
     elseif redis.call('ZSCORE', due, id) then hold(id, seconds) end
   end
   return lost
+end
+
+function ops.heads(ids)
+  local entries = {}
+  for n, id in ipairs(cjson.decode(ids)) do entries[n] = redis.call('HGET', task(id), 'entry') end
+  return entries
 end
 
 function ops.overdue(limit)
@@ -220,12 +226,10 @@ end
 function ops.ping() redis.call('SET', prefix .. 'format', format) end
 
 -- Gives a task of format 1 its conversation, once, however many replicas are migrating.
-function ops.adopt(id, list, caller, context, digest, ...)
-  local old = redis.call('HMGET', task(id), 'lists', 'member', 'conversation')
-  if old[3] or not old[1] then return end
-  redis.call('HSET', task(id), 'lists', old[1] .. ' ' .. list)
-  redis.call('ZADD', prefix .. list, 0, old[2])
-  join(id, caller, context, digest, ...)
+function ops.adopt(id, caller, context, created, digest, shelf, title, folded, state, updated, ...)
+  if talk_of(id) or redis.call('EXISTS', task(id)) == 0 then return end
+  record(id, state, updated, ...)
+  join(id, caller, context, digest, shelf, title, folded, created, updated)
   retitle(digest)
 end
 
