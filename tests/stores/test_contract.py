@@ -172,14 +172,14 @@ async def test_an_inbox_holds_a_task_while_its_latest_record_names_a_decider(sto
     await move(store, State.INPUT_REQUIRED, updated=2, deciders=("ada", "group:on call", "ada"))
     await store.append("t", Batch((1, 3), b"[]"), None, None)
     assert ids(await store.inbox({"ada", "group:on call"}, 9)) == "t u"
-    assert ids(await store.inbox(["ada"], 1)) == "t"
+    assert ids(await store.inbox(["ada"], 1)) == "t" and await store.waiting() == 1
     assert await store.inbox([], 9) == await store.inbox(["Ada", "group:on"], 9) == []
     await move(store, State.INPUT_REQUIRED, last=(1, 4), deciders=("bob",))
     assert [ids(await store.inbox([name], 9)) for name in ("ada", "bob")] == ["u", "t"]
     await move(store, State.WORKING, last=(1, 5))
     await store.delete("u")
     await create(store, "v")
-    assert await store.inbox(["ada", "bob"], 9) == []
+    assert await store.inbox(["ada", "bob"], 9) == [] and await store.waiting() == 0
 
 
 async def test_a_conversation_is_its_owners_and_has_the_title_of_its_first_task(store):

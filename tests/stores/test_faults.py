@@ -4,8 +4,10 @@ import asyncio
 import gzip
 import json
 import resource
+import shutil
 import signal
 import sqlite3
+import types
 from pathlib import Path
 
 import pytest
@@ -15,12 +17,12 @@ from protocol.errors import Unavailable
 from protocol.models import State
 from supervisor import Supervisor
 from supervisor.stores import store_at
-from supervisor.stores.base import FORMAT, Batch, Record
-from supervisor.stores.redis import store as redis_store
+from supervisor.stores.base import FORMAT, Batch, Lost, Record
+from supervisor.stores.redis import link as redis_link
 from supervisor.stores.sqlite import schema
 from tests.support.agent import DONE, chunk, says
 from tests.support.client import Refused, state_of, text_of
-from tests.support.servers import until
+from tests.support.servers import Proxy, Redis, until
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -99,16 +101,16 @@ async def test_one_corrupt_table_makes_the_server_unready(world, tmp_path):
 
 
 async def test_a_task_that_a_stalled_redis_refused_is_not_there_when_it_wakes(redis, monkeypatch):
-    monkeypatch.setattr(redis_store, "_TIMEOUT", 0.5)
+    monkeypatch.setattr(redis_link, "TIMEOUT", 0.5)
     await (store := store_at(redis.url, 60)).open()
     await store.overdue(1)  # Redis now knows the script.
-    script = store._script
+    script = store._link._script
 
     async def stalling(**arguments):
         redis.process.send_signal(signal.SIGSTOP)
         return await script(**arguments)
 
-    monkeypatch.setattr(store, "_script", stalling)
+    monkeypatch.setattr(store._link, "_script", stalling)
     with pytest.raises(Unavailable):
         await store.create(
             Record("t", "me", "c", State.WORKING, 1, b""), Batch((1, 1), b""), "", ""
@@ -124,6 +126,137 @@ async def test_a_deleted_task_leaves_no_words_on_the_disk(world, tmp_path):
     team = await world.team({"store": str(tmp_path / "a.db")}, x=says("ok"))
     await team.http("DELETE", f"/tasks/{(await team.send('my diagnosis'))['id']}")
     assert not any(b"diagnosis" in file.read_bytes() for file in tmp_path.glob("a.db*"))
+
+
+@pytest.fixture
+async def opened(world):
+    async def opened(url):
+        await (store := store_at(str(url), 60)).open()
+        world.stack.push_async_callback(store.close)
+        return store
+
+    return opened
+
+
+async def add(store, task_id, events=b"[]"):
+    record = Record(task_id, "me", task_id, State.COMPLETED, 1, b"{}")
+    await store.create(record, Batch((1, 1), events), "", "")
+    await store.hold([(task_id, 1)], None)
+
+
+async def test_a_file_leaves_its_disk_room_to_expire_in_and_gives_space_back(
+    opened, tmp_path, monkeypatch
+):
+    def used():
+        return sum(file.stat().st_size for file in tmp_path.glob("a.db*"))
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=2**22 - used()))
+    store = await opened(tmp_path / "a.db")
+    with pytest.raises(Unavailable, match="disk is full"):
+        for n in range(200):
+            await add(store, f"t{n}", bytes(50_000))
+    assert 3 * 2**20 < used() < 2**22
+    with pytest.raises(Unavailable):
+        await store.ping()
+    assert await store.expire(9) == n and used() < 2**18
+    await add(store, "new", bytes(50_000))
+
+
+@pytest.mark.parametrize("lost", ["a.db", "a.db*"])
+async def test_work_goes_to_a_new_private_file_when_the_file_is_removed(
+    opened, tmp_path, logged, lost
+):
+    await add(store := await opened(path := tmp_path / "a.db"), "old")
+    for file in tmp_path.glob(lost):
+        file.unlink()
+    await add(store, "new")
+    with pytest.raises(Lost):
+        await store.append("old", Batch((1, 2), b"[]"), None, None)
+    with pytest.raises(ValueError, match="another server"):
+        await opened(path)
+    await store.close()
+    assert [record.id for record in await (await opened(path)).recent(9)] == ["new"]
+    assert logged("Store file was removed or replaced") and not path.stat().st_mode & 0o077
+
+
+async def test_a_backup_put_in_the_files_place_is_used_unharmed(opened, tmp_path):
+    await add(backup := await opened(tmp_path / "backup.db"), "saved")
+    await backup.close()
+    await add(store := await opened(tmp_path / "a.db"), "old")
+    (tmp_path / "backup.db").replace(tmp_path / "a.db")
+    await add(store, "new")
+    assert {record.id for record in await store.recent(9)} == {"saved", "new"}
+
+
+async def test_a_file_is_kept_when_the_working_directory_changes(opened, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    await add(store := await opened("data/a.db"), "old")
+    monkeypatch.chdir("data")
+    await add(store, "new")
+    assert len(await store.recent(9)) == 2
+
+
+async def test_a_backup_holds_up_no_delete_and_the_words_go_when_it_ends(opened, tmp_path):
+    def on_disk():
+        return any(b"diagnosis" in file.read_bytes() for file in tmp_path.glob("a.db*"))
+
+    async def erased():
+        return not (await store.overdue(1) or on_disk())
+
+    store, backup = await opened(tmp_path / "a.db"), sqlite3.connect(tmp_path / "a.db")
+    await asyncio.gather(*(add(store, f"t{n}", b"diagnosis") for n in range(150)))
+    backup.executescript("BEGIN; SELECT count(*) FROM tasks")
+    for n in range(150):  # A second's stall for each would pass the limit on a test's time.
+        await store.delete(f"t{n}")
+    backup.close()
+    await until(erased)
+
+
+async def test_redis_failing_over_behind_one_address_is_outlasted(opened, world, redis, tmp_path):
+    (folder := tmp_path / "second").mkdir()
+    world.stack.callback((second := Redis(folder)).stop)
+    address = await world.stack.enter_async_context(Proxy(redis.url.removesuffix("/0")))
+    store = await opened(address.url.replace("http", "redis"))
+    await asyncio.gather(*(add(store, f"old{n}") for n in range(5)))
+    with redis_client.Redis.from_url(redis.url) as first:
+        first.replicaof("127.0.0.1", second.port)
+    address.port = second.port
+    await asyncio.gather(*(add(store, f"new{n}") for n in range(5)))
+    assert await (await opened(second.url)).exists("new4")
+
+
+async def test_followers_share_a_few_connections(opened, redis):
+    with redis_client.Redis.from_url(redis.url) as server:
+        server.config_set("maxclients", 40)
+    here, there = await opened(redis.url), await opened(redis.url)
+
+    async def follow(task_id):
+        return await until(lambda: here.read(task_id, (1, 1), wait=True))
+
+    await asyncio.gather(*(add(there, f"t{n}") for n in range(200)))
+    following = asyncio.gather(*(follow(f"t{n}") for n in range(200)))
+    await here.ping()
+    for n in range(200):
+        await there.append(f"t{n}", Batch((1, 2), b"%d" % n), None, None)
+    assert [batch.events for [batch] in await following] == [b"%d" % n for n in range(200)]
+
+
+async def test_a_server_that_an_upgrade_has_left_behind_writes_no_more(opened, tmp_path, redis):
+    stores = [await opened(tmp_path / "a.db"), await opened(redis.url)]
+    (db := sqlite3.connect(tmp_path / "a.db")).execute("PRAGMA user_version = 3")
+    db.close()
+    with redis_client.Redis.from_url(redis.url) as server:
+        server.set("a2a-supervisor:format", 3)
+    for store in stores:
+        for write in (store.ping(), add(store, "t"), store.delete("t")):
+            with pytest.raises(Unavailable, match="now in format 3"):
+                await write
+
+
+async def test_too_old_a_sqlite_is_refused_by_name(opened, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(ValueError, match=r"3\.31 is needed"):
+        await opened("memory://")
 
 
 async def test_a_second_server_on_one_file_is_refused(world, tmp_path):

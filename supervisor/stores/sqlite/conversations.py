@@ -6,7 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 from protocol import codec
-from supervisor.stores.base import INPUT, Conversation, Place, Result, fold
+from protocol.models import State
+from supervisor.stores.base import INPUT, Contents, Conversation, Place, Record, Result, Whole, fold
 
 Db = sqlite3.Connection
 _COLUMNS = "owner, id, title, updated, results, readers, shared_by"
@@ -72,6 +73,27 @@ def results(db: Db, owner: str, id: str) -> list[Result]:
         (owner, id),
     )
     return [Result(*row) for row in rows.fetchall()]
+
+
+def contents(db: Db, owner: str, id: str) -> Contents:
+    rows = db.execute(
+        "SELECT n, id, state, updated, summary, title, epoch, fingerprint, key, due"
+        " FROM tasks INDEXED BY by_context WHERE caller = ? AND context_id = ? ORDER BY n",
+        (owner, id),
+    )
+    tasks = []
+    for n, task_id, state, updated, summary, title, epoch, fingerprint, key, due in rows.fetchall():
+        names = db.execute("SELECT name FROM inbox WHERE task = ?", (n,))
+        deciders = tuple(sorted(name for (name,) in names))
+        record = Record(task_id, owner, id, State(state), updated, summary, deciders, title)
+        hooks = dict(db.execute("SELECT id, hook FROM hooks WHERE task = ?", (n,)))
+        tasks.append(Whole(record, epoch, fingerprint or "", key or "", hooks, due))
+    given = db.execute(
+        "SELECT names.folded FROM conversations JOIN names ON conversation = n"
+        " WHERE owner = ? AND id = ?",
+        (owner, id),
+    )
+    return Contents(tasks, {name for (name,) in given} - {INPUT})
 
 
 def _suffix(db: Db, conversation: int, stem: bytes, first: int) -> int:

@@ -1,5 +1,6 @@
-"""The SQLite file: its tables, its migrations, and the lock that keeps a second server out."""
+"""The SQLite file: its tables and its migrations."""
 
+import contextlib
 import sqlite3
 from pathlib import Path
 
@@ -119,6 +120,9 @@ MIGRATIONS = [
 
 
 def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 31):
+        found_version = sqlite3.sqlite_version
+        raise SettingsError(f"store: this Python has SQLite {found_version}, and 3.31 is needed")
     mode = "rw" if guest else "rwc"
     address = f"{path.absolute().as_uri()}?mode={mode}" if path else ":memory:"
     db = sqlite3.connect(
@@ -133,36 +137,28 @@ def connect(path: Path | None, guest: bool) -> sqlite3.Connection:
         if not guest:
             # NORMAL outlasts any crash of ours; a power cut may cost the last moments' commits.
             db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+                "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
                 "PRAGMA journal_size_limit = 16777216"
             )
-            db.create_function("title_of", 1, title_of)
-            db.create_function("fold", 1, fold)
-            for version, script in enumerate(MIGRATIONS[found:], found + 1):
-                stamp = f"PRAGMA user_version={version}; PRAGMA application_id={_APPLICATION_ID}"
-                db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+            _migrate(db, found)
     except BaseException:
         db.close()
         raise
     return db
 
 
+def _migrate(db: sqlite3.Connection, found: int) -> None:
+    db.create_function("title_of", 1, title_of)
+    db.create_function("fold", 1, fold)
+    for version, script in enumerate(MIGRATIONS[found:], found + 1):
+        stamp = f"PRAGMA user_version={version}; PRAGMA application_id={_APPLICATION_ID}"
+        db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+    if not db.execute("PRAGMA auto_vacuum").fetchone()[0]:  # A file of format 1 cannot shrink yet.
+        with contextlib.suppress(sqlite3.OperationalError):  # With no room, it can wait.
+            db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
 def format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-
-def lock(path: Path) -> sqlite3.Connection:
-    """Hold a lock that the system frees however we die. SQLite's own works on every platform."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(mode=0o600)  # It holds users' conversations.
-        held = sqlite3.connect(
-            f"{path.resolve()}.lock", timeout=1, isolation_level=None, check_same_thread=False
-        )
-        held.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except (OSError, sqlite3.Error) as error:
-        if "locked" in str(error):
-            advice = "give each server its own file, or use Redis for replicas"
-            raise SettingsError(f"store: another server is using {path}; {advice}") from None
-        raise SettingsError(f"store: cannot open {path}: {error}") from None
-    return held

@@ -13,11 +13,11 @@ import anyio
 
 from protocol import codec
 from protocol.errors import Unavailable
-from protocol.models import ACTIVE, TERMINAL, State
-from supervisor.errors import SettingsError
+from protocol.models import ACTIVE, TERMINAL, WAITING, State
 from supervisor.stores.base import (
     FORMAT,
     Batch,
+    Contents,
     Conversation,
     Lost,
     Place,
@@ -29,6 +29,7 @@ from supervisor.stores.base import (
     not_migrated,
 )
 from supervisor.stores.sqlite import conversations, schema
+from supervisor.stores.sqlite.file import File
 from supervisor.stores.sqlite.worker import Worker
 
 T = TypeVar("T")
@@ -45,20 +46,14 @@ class SqliteStore:
 
     def __init__(self, path: Path | None, lease: float, guest: bool = False) -> None:
         self.path, self._lease, self._guest = path, lease, guest
-        self._lock: Db | None = None
-        self._memory: Db | None = None
-        """Kept when we close, since a program may call `asyncio.run` once for each question."""
+        self._file = File(path, guest, lease)
         self._waiting: weakref.WeakValueDictionary[str, asyncio.Event] = (
             weakref.WeakValueDictionary()
         )
 
     async def open(self) -> None:
-        if self.path and self._guest and not self.path.exists():
-            raise SettingsError(f"store: there is no file {self.path}; name one with --store")
-        if self.path and not self._guest:
-            self._lock = await asyncio.to_thread(schema.lock, self.path)
-        self._inherited = not self._guest
-        self._worker = Worker(self._connect, on_disk=self.path is not None)
+        await asyncio.to_thread(self._file.lock)
+        self._worker = Worker(self._file)
         try:
             with contextlib.suppress(Unavailable):
                 await self.exists("")
@@ -68,15 +63,13 @@ class SqliteStore:
 
     async def close(self) -> None:
         await self._worker.stop()
-        if self._lock:
-            self._lock.close()
 
     async def ping(self) -> None:
         def work(db: Db) -> None:
             if schema.format_of(db) == FORMAT:  # A task that is taken back finds a corrupt table.
                 db.execute("SAVEPOINT trial")
                 trial = Record("", "", "", State.WORKING, 0, b"")
-                self._insert(db, trial, Batch((1, 1), b""), "", "")
+                self._insert(db, trial, Batch((1, 1), bytes(2**16)), "", "")
                 db.execute("ROLLBACK TO trial")
             db.execute("REPLACE INTO probe VALUES (1, randomblob(16384))")  # Finds a full disk.
 
@@ -173,6 +166,10 @@ class SqliteStore:
         values = context_id, *(before or (2**62, "")), limit
         return _records(await self._read(f"SELECT {_COLUMNS} FROM tasks WHERE {page}", *values))
 
+    async def waiting(self) -> int:
+        count = "SELECT total(tasks) FROM counts WHERE state IN (?, ?)"
+        return int((await self._read(count, *WAITING))[0][0])
+
     async def inbox(self, names: Collection[str], limit: int) -> list[Record]:
         theirs = f"SELECT task FROM inbox WHERE name IN ({', '.join('?' * len(names))})"
         page = f"SELECT {_COLUMNS} FROM tasks WHERE n IN ({theirs}) ORDER BY +updated, id LIMIT ?"
@@ -208,14 +205,15 @@ class SqliteStore:
 
     async def claim(self, task_id: str, states: Collection[State] | None) -> int | None:
         allowed = f"state IN ({', '.join('?' * len(states))})" if states else "due <= ?"
-        rows = await self._write(
-            "UPDATE tasks SET epoch = epoch + 1, due = ?"
-            f" WHERE id = ? AND {allowed} RETURNING epoch",
-            self._in(self._lease),
-            task_id,
-            *(states if states else (time.time(),)),
-        )
-        return int(rows[0][0]) if rows else None
+        values = self._in(self._lease), task_id, *(states if states else (time.time(),))
+
+        def work(db: Db) -> int | None:  # RETURNING would need SQLite 3.35.
+            claim = f"UPDATE tasks SET epoch = epoch + 1, due = ? WHERE id = ? AND {allowed}"
+            if not db.execute(claim, values).rowcount:
+                return None
+            return int(db.execute("SELECT epoch FROM tasks WHERE id = ?", (task_id,)).fetchone()[0])
+
+        return await self._worker.run(work, writes=True)
 
     async def hold(self, owned: Sequence[tuple[str, int]], seconds: float | None) -> list[str]:
         # One statement for all: each step of SQLite must win back the interpreter's lock.
@@ -264,16 +262,19 @@ class SqliteStore:
         return next((row[0] for row in await self._read(live, key, time.time())), None)
 
     async def delete(self, task_id: str) -> None:
-        await self._write("DELETE FROM tasks WHERE id = ?", task_id)
-        await self._erase()
+        await self._remove("SELECT n FROM tasks WHERE id = ?", task_id)
 
     async def expire(self, before: int) -> int:
-        await self._write("DELETE FROM kept WHERE until <= ?", time.time())
-        old = (
+        count = await self._remove(
             "SELECT n FROM counts CROSS JOIN tasks USING (caller, state)"
-            f" WHERE counts.state IN ({_FINISHED}) AND updated < ? AND +due IS NULL LIMIT 200"
+            f" WHERE counts.state IN ({_FINISHED}) AND updated < ? AND +due IS NULL",
+            before,
         )
-        return len(await self._write(f"DELETE FROM tasks WHERE n IN ({old}) RETURNING n", before))
+        await self._write("DELETE FROM kept WHERE until <= ?", time.time())
+        return count
+
+    async def contents(self, owner: str, context_id: str) -> Contents:
+        return await self._ask(conversations.contents, owner, context_id)
 
     def _insert(self, db: Db, record: Record, batch: Batch, fingerprint: str, key: str) -> None:
         title = codec.mend(record.title)
@@ -286,19 +287,31 @@ class SqliteStore:
         if record.deciders:
             _set_deciders(db, number, record.deciders)
 
-    async def _erase(self) -> None:
-        """What was deleted must leave the write-ahead log as well."""
-        await self._read("PRAGMA wal_checkpoint(TRUNCATE)")
+    async def _remove(self, which: str, *values: object) -> int:
+        """Delete tasks, and give their space back to the disk."""
 
-    def _connect(self) -> Db:
-        db = self._memory or schema.connect(self.path, self._guest)
-        if not (self.path or self._memory):
-            self._memory = db
-            weakref.finalize(self, db.close).atexit = False
-        if self._inherited:  # We hold the lock, so every earlier owner is dead.
-            db.execute("UPDATE tasks SET due = 0 WHERE due <= ?", (self._in(max(self._lease, 60)),))
-            self._inherited = False
-        return db
+        def work(db: Db, erasing: str, limit: int) -> int:
+            db.execute(f"PRAGMA secure_delete = {erasing}").fetchall()
+            try:
+                chosen = f"DELETE FROM tasks WHERE n IN ({which} LIMIT {limit})"
+                return db.execute(chosen, values).rowcount
+            finally:
+                db.execute("PRAGMA secure_delete = ON").fetchall()
+
+        try:
+            count = await self._worker.run(lambda db: work(db, "ON", 200), writes=True)
+        except Unavailable:  # The log may have no room for the zeros. Shrinking erases them too.
+            await self._erase()
+            count = await self._worker.run(lambda db: work(db, "FAST", 5), writes=True)
+        if count:
+            with contextlib.suppress(Unavailable):
+                while await self._worker.run(_shrink, writes=False):
+                    pass
+                await self._erase()
+        return count
+
+    async def _erase(self) -> None:
+        await self._worker.run(self._file.erase, writes=False)
 
     async def _read(self, sql: str, *values: object) -> list[Any]:
         return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=False)
@@ -329,6 +342,13 @@ def _add(db: Db, task: int | None, batch: Batch) -> None:
     elif (new := db.execute(insert.format("zeroblob(?)"), (task, *batch.last, size))).rowcount:
         with db.blobopen("journal", "events", new.lastrowid or 0) as blob:
             blob.write(batch.events)
+
+
+def _shrink(db: Db) -> int:
+    """A step small enough for the log of a full disk. Returns how many pages it gave back."""
+    [(before,)] = db.execute("PRAGMA page_count")
+    db.executescript("PRAGMA incremental_vacuum(32)")
+    return int(before - db.execute("PRAGMA page_count").fetchone()[0])
 
 
 def _set_deciders(db: Db, task: int | None, names: Collection[str]) -> None:

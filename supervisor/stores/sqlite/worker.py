@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from supervisor.stores.base import FORMAT, superseded, unavailable
+from supervisor.stores.sqlite.file import File
 from supervisor.stores.sqlite.schema import format_of
 
 T = TypeVar("T")
@@ -23,10 +24,8 @@ class Job(NamedTuple):
 class Worker:
     """Writes that are waiting together share one transaction."""
 
-    def __init__(self, connect: Callable[[], sqlite3.Connection], on_disk: bool) -> None:
-        self._connect = connect
-        self._on_disk = on_disk
-        self._db: sqlite3.Connection | None = None
+    def __init__(self, file: File) -> None:
+        self._file = file
         self._loop = asyncio.get_running_loop()
         self._gathered: list[Job] = []
         self._queue: queue.SimpleQueue[list[Job] | None] = queue.SimpleQueue()
@@ -64,7 +63,7 @@ class Worker:
                     self._finish([job])
             if writes := [job for job in jobs if job.writes]:
                 self._finish(writes)
-        self._disconnect()
+        self._file.close()
 
     def _finish(self, jobs: list[Job]) -> None:
         try:
@@ -80,7 +79,7 @@ class Worker:
             self._loop.call_soon_threadsafe(_resolve, jobs, results)
 
     def _attempt(self, jobs: list[Job]) -> list[Any]:
-        db = self._db = self._db or self._connect()
+        db = self._file.db(jobs[0].writes)
         try:
             if not jobs[0].writes:
                 return [jobs[0].work(db)]
@@ -95,13 +94,8 @@ class Worker:
                 db.rollback()
             # A file that was mended or put back is seen only by a new connection.
             if type(error) is sqlite3.DatabaseError:
-                self._disconnect()
+                self._file.disconnect()
             raise
-
-    def _disconnect(self) -> None:
-        if self._db and self._on_disk:
-            self._db.close()
-            self._db = None
 
 
 def _resolve(jobs: list[Job], results: list[Any]) -> None:
