@@ -41,7 +41,10 @@ class Params(BaseModel):
     def _drop_nulls(cls, body: Any) -> Any:
         if not isinstance(body, dict):
             return body
-        return {key: value for key, value in body.items() if value is not None}
+        given = {key: value for key, value in body.items() if value is not None}
+        # A part's null is data, unless its sender writes every unset field so.
+        is_null_data = "data" in body and body.keys().isdisjoint(("text", "raw", "url"))
+        return {"data": None, **given} if is_null_data else given
 
     def wire(self) -> Json:
         """The fields that were given, under their wire names. Values are not copied."""
@@ -80,7 +83,7 @@ class Part(Params):
 
 class Message(Params):
     message_id: Annotated[Id, Field(min_length=1)]
-    role: Literal["ROLE_USER", "user"]
+    role: Literal["ROLE_USER", "user", 1]
     parts: Items[Annotated[Part, BeforeValidator(v03.upgrade_part)]] = Field(min_length=1)
     context_id: Id = ""
     task_id: Id = ""
@@ -143,7 +146,7 @@ class TaskQuery(Params):
     @field_validator("status", mode="before")
     @classmethod
     def _read_state(cls, name: Any) -> Any:
-        return None if name == "TASK_STATE_UNSPECIFIED" else read_state(name) or name
+        return None if name in ("TASK_STATE_UNSPECIFIED", 0) else read_state(name) or name
 
 
 class PushRef(Params):

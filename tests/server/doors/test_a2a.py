@@ -77,6 +77,14 @@ async def test_any_spelling_of_base64_reaches_the_agent_as_the_standard_one(worl
     assert agent.messages[0]["parts"] == [{"raw": "+/+/+w=="}] * 4
 
 
+async def test_enums_may_be_numbers_and_null_may_be_data(world):
+    team = await world.team(x=(agent := await world.agent(says("a"))))
+    sent = {"messageId": "m", "role": 1, "parts": [data(None), {"text": "q", "data": None}]}
+    await team.call("SendMessage", {"message": sent})
+    assert agent.messages[0]["parts"] == [data(None), {"text": "q"}]
+    assert (await team.call("ListTasks", {"status": 0}))["totalSize"] == 1
+
+
 async def test_a_blocking_send_that_the_server_leaves_is_an_error_that_names_its_task(world):
     team = await world.team(x=(agent := await world.agent([never()])))
     sending = asyncio.create_task(team.send("q"))
