@@ -1,8 +1,12 @@
 """An A2A client for 1.0 and 0.3, over JSON-RPC and HTTP+JSON. Everything it returns is 1.0."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -241,7 +245,24 @@ def link_error(error: Exception) -> errors.LinkError:
         return errors.Unreachable(f"cannot connect to {error.host}:{error.port}: {cause}")
     if isinstance(error, aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError):
         return errors.Unreachable(f"cannot connect ({type(error).__name__})")
+    if type(error) is TimeoutError:
+        return errors.LinkError("no response in time")
     return errors.LinkError(f"the link broke ({type(error).__name__})")
+
+
+def retry_after(response: aiohttp.ClientResponse) -> int | None:
+    """The seconds that a response asks us to wait, as a number or until a date."""
+    stated = response.headers.get("Retry-After", "").strip()
+    try:
+        seconds = float(stated) if stated[:1].isdecimal() else _until(stated)
+        return max(math.ceil(seconds), 0)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _until(date: str) -> float:
+    when = parsedate_to_datetime(date)
+    return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time()
 
 
 def _http_error(response: aiohttp.ClientResponse, raw: bytes) -> errors.A2AError:

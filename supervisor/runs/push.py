@@ -5,13 +5,11 @@ from collections import deque
 from collections.abc import AsyncIterator
 from typing import cast
 
-import aiohttp
 import anyio
 import msgspec
 
 from protocol import codec, v03
 from protocol.cards import Version
-from protocol.client import link_error
 from protocol.errors import InvalidParams, Unavailable
 from protocol.models import TERMINAL, PushConfig
 from supervisor.background import Background
@@ -19,10 +17,12 @@ from supervisor.core import events as ev
 from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs import records, webhooks, wire
+from supervisor.runs.courier import Courier, Letter
 from supervisor.stores.base import Store
 
 _PAUSES = (0.5, 1, 2, 4, 8, 16)
 _MAX_HOOKS = 20
+_MAX_ANNOUNCEMENTS = 1000
 
 
 class Hook(msgspec.Struct, omit_defaults=True):
@@ -43,25 +43,21 @@ class Pusher:
     def __init__(self, store: Store, allow_private: bool) -> None:
         self._store, self._allow_private = store, allow_private
         self._queues: dict[str, tuple[deque[ev.Change], anyio.Event]] = {}
+        self._announcing = 0
 
     @contextlib.asynccontextmanager
     async def connected(self, background: Background) -> AsyncIterator[None]:
         self._background = background
-        guard = None if self._allow_private else webhooks.guarded_socket
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(socket_factory=guard, limit=0),
-            timeout=aiohttp.ClientTimeout(total=15),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._courier = Courier()
         try:
             yield
         finally:
             with anyio.CancelScope(shield=True):
-                await self._session.close()
+                await self._courier.close()
 
     @property
     def busy(self) -> bool:
-        return bool(self._queues)
+        return bool(self._queues or self._announcing)
 
     def check(self, hook: Hook) -> None:
         webhooks.check_url(hook.config["url"], self._allow_private)
@@ -83,6 +79,15 @@ class Pusher:
                 self._background.spawn(self._work_through, run)
             self._queues[run.id][0].append(change)
 
+    def announce(self, url: str, body: bytes) -> None:
+        """Post JSON to an address of the operator's, which may be private and may hold a secret."""
+        if self._announcing >= _MAX_ANNOUNCEMENTS:
+            logs.warning("Announcement failed", error=f"{_MAX_ANNOUNCEMENTS} are already waiting")
+            return
+        self._announcing += 1
+        letter = Letter(url, body, {"Content-Type": "application/json"}, "", public_only=False)
+        self._background.spawn(self._announce, letter)
+
     async def delivered(self, task_id: str) -> None:
         if queue := self._queues.get(task_id):
             await queue[1].wait()
@@ -93,7 +98,7 @@ class Pusher:
         try:
             while changes:
                 try:
-                    await self._announce(run, changes[0], given_up)
+                    await self._tell(run, changes[0], given_up)
                     changes.popleft()
                 except Unavailable:
                     await anyio.sleep(1)
@@ -101,13 +106,14 @@ class Pusher:
             del self._queues[run.id]
             done.set()
 
-    async def _announce(self, run: Run, change: ev.Change, given_up: set[str]) -> None:
+    async def _tell(self, run: Run, change: ev.Change, given_up: set[str]) -> None:
         hooks = [hook for hook in await self.hooks(run.id) if not hook.done]
 
         async def deliver(hook: Hook) -> None:
             # A hook that has failed through all its retries gets one try at what is queued behind.
             pauses = () if hook.config["id"] in given_up else _PAUSES
-            if (body := _payload(run, change, hook)) and not await self._post(hook, body, pauses):
+            body = _payload(run, change, hook)
+            if body and not await self._post(run.accepted.caller.id, hook, body, pauses):
                 given_up.add(hook.config["id"])
 
         async with anyio.create_task_group() as group:
@@ -118,30 +124,24 @@ class Pusher:
                 if hook in hooks:
                     await self._save(hook.spent())
 
-    async def _post(self, hook: Hook, body: bytes, pauses: tuple[float, ...]) -> bool:
+    async def _post(self, sender: str, hook: Hook, body: bytes, pauses: tuple[float, ...]) -> bool:
         config = hook.config
         headers = {"Content-Type": f"application/{'json' if hook.version == '0.3' else 'a2a+json'}"}
         if token := config.get("token"):
             headers["X-A2A-Notification-Token"] = token
         if (auth := config.get("authentication", {})).get("credentials"):
             headers["Authorization"] = f"{auth['scheme']} {auth['credentials']}"
-        for pause in (*pauses, None):
-            try:
-                async with self._session.post(
-                    config["url"], data=body, headers=headers, allow_redirects=False
-                ) as response:
-                    if response.status < 300:
-                        return True
-                    fault = f"HTTP {response.status}"
-                    final = response.status < 500 and response.status not in (408, 429)
-            except (aiohttp.ClientError, OSError, ValueError) as error:
-                fault = str(link_error(error))
-                final = "allow_private" in fault
-            if final or pause is None:
-                break
-            await anyio.sleep(pause)
-        logs.warning("Push notification failed", task_id=config["taskId"], error=fault)
-        return False
+        letter = Letter(config["url"], body, headers, sender, not self._allow_private)
+        if fault := await self._courier.deliver(letter, pauses):
+            logs.warning("Push notification failed", task_id=config["taskId"], error=fault)
+        return not fault
+
+    async def _announce(self, letter: Letter) -> None:
+        try:
+            if fault := await self._courier.deliver(letter, _PAUSES):
+                logs.warning("Announcement failed", error=fault)
+        finally:
+            self._announcing -= 1
 
     async def _save(self, hook: Hook) -> None:
         ids = hook.config["taskId"], hook.config["id"]

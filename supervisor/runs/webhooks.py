@@ -1,6 +1,7 @@
 """Where a webhook may point. A client must not be able to aim us at our own network."""
 
 import contextlib
+import errno
 import ipaddress
 import socket
 
@@ -10,6 +11,7 @@ from yarl import URL
 from protocol.errors import InvalidParams
 
 _ADVICE = "loopback, private or link-local; set push.allow_private to allow that"
+REFUSED = f"its address is {_ADVICE}"
 # IPv6 ranges whose last 32 bits are an IPv4 address: NAT64, and the old compatible form.
 _CARRIERS = [ipaddress.ip_network("64:ff9b::/96"), ipaddress.ip_network("::/96")]
 
@@ -53,5 +55,5 @@ def guarded_socket(resolved: aiohttp.AddrInfoType) -> socket.socket:
     """A socket for an address that is about to be connected to, if that address is public."""
     family, kind, protocol, _, address = resolved
     if not is_public(str(address[0])):
-        raise PermissionError(13, f"its address is {_ADVICE}")
+        raise PermissionError(errno.EACCES, REFUSED)
     return socket.socket(family, kind, protocol)

@@ -1,12 +1,14 @@
 """HTTP toward one agent: its credentials, its TLS, proxies, and redirects kept to its origin."""
 
 import asyncio
+import contextlib
 import ssl
 import time
 import urllib.request
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote
+from ipaddress import ip_address, ip_network
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -17,26 +19,50 @@ from protocol.dialects import obj, string
 from supervisor.errors import SettingsError
 from supervisor.settings.members import AgentSettings, OAuth
 
+_LONGEST_HEADER = 2**16
+_UNESCAPED = "%/?:@!$&'()*+,;=[]"
 
-def new_session(resolver: aiohttp.abc.AbstractResolver | None = None) -> aiohttp.ClientSession:
+
+def new_session(sockets: aiohttp.SocketFactoryType | None = None) -> aiohttp.ClientSession:
     # A question that meets a connection which the agent has just closed cannot be sent again, so
     # idle connections are dropped before any common server drops them (gunicorn: 2 s).
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1.5, resolver=resolver)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1.5, socket_factory=sockets)
     return aiohttp.ClientSession(
         connector=connector,
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
         cookie_jar=aiohttp.DummyCookieJar(),  # Callers share this session.
         headers={"User-Agent": "a2a-supervisor", "Accept-Encoding": "identity"},
+        max_line_size=_LONGEST_HEADER,
+        max_field_size=_LONGEST_HEADER,
+    )
+
+
+def as_written(address: str) -> URL:
+    """An address with its escapes untouched. yarl would undo some, such as an ARN's `%3A`."""
+    url, split = URL(address), urlsplit(address)
+    path, query = quote(split.path, _UNESCAPED), quote(split.query, _UNESCAPED)
+    return URL.build(
+        scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
     )
 
 
 def proxy_for(url: URL) -> str | None:
     """The environment's proxy for an address. aiohttp's look-up costs a thread hop each time."""
-    if urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
-        return None
     proxies = urllib.request.getproxies_environment()
-    proxy = proxies.get(url.scheme)
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+    if not (proxy := proxies.get(url.scheme)):
+        return None
+    if any(_covers(entry, url) for entry in proxies.get("no", "").replace(",", " ").split()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _covers(entry: str, url: URL) -> bool:
+    """Whether an entry of NO_PROXY is for an address. urllib knows no networks and no `*.`."""
+    with contextlib.suppress(ValueError):
+        return ip_address(url.host or "") in ip_network(entry.strip("[]"), strict=False)
+    domain = "." + entry.lower().lstrip("*.")
+    hosts = f".{url.raw_host}", f".{url.host_subcomponent}:{url.port}"
+    return entry == "*" or any(host.endswith(domain) for host in hosts)
 
 
 class Connection:
