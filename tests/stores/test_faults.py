@@ -155,7 +155,7 @@ async def test_a_file_leaves_its_disk_room_to_expire_in_and_gives_space_back(
     with pytest.raises(Unavailable, match="disk is full"):
         for n in range(200):
             await add(store, f"t{n}", bytes(50_000))
-    assert 3 * 2**20 < used() < 2**22
+    assert 2**20 < used() < 2**22
     with pytest.raises(Unavailable):
         await store.ping()
     assert await store.expire(9) == n and used() < 2**18

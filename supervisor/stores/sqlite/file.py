@@ -67,6 +67,32 @@ class File:
             self._db.close()
             self._db, self._inodes = None, []
 
+    def remove(self, db: Db, which: str, values: tuple[object, ...]) -> int:
+        """Delete some tasks. It starts on an empty log, which it may fill the disk with."""
+        schema.check_writable(db)
+        delete = f"DELETE FROM tasks WHERE n IN ({which} LIMIT ?)"
+        self.erase(db)
+        try:
+            return db.execute(delete, (*values, 200)).rowcount
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                raise
+            self.erase(db)
+            db.executescript("PRAGMA secure_delete = FAST")  # `shrink` will erase what this leaves.
+            return db.execute(delete, (*values, 5)).rowcount
+        finally:
+            db.executescript("PRAGMA secure_delete = ON")
+            self.erase(db)
+
+    def shrink(self, db: Db) -> bool:
+        """Give back a few free pages, as many as the log of a full disk holds, if there are any."""
+        [before] = db.execute("PRAGMA page_count")
+        db.executescript("PRAGMA incremental_vacuum(32)")
+        [after] = db.execute("PRAGMA page_count")
+        if after == before:
+            self.erase(db)
+        return bool(after != before)
+
     def erase(self, db: Db) -> None:
         """Empty the write-ahead log of what was deleted: now, or when a backup has ended."""
         db.execute("PRAGMA busy_timeout = 0")
@@ -104,12 +130,13 @@ class File:
     def _tend(self, db: Db, path: Path) -> None:
         """Stop growing before the disk is full: even deleting needs room for the log."""
         self._tended = time.monotonic()
-        files = path, Path(f"{path}-wal")
         with contextlib.suppress(OSError):
-            room = shutil.disk_usage(path).free + sum(file.stat().st_size for file in files)
-            spare = min(room // 4, _SPARE) // _PAGE
+            own, log = (os.stat(f"{path}{end}").st_size // _PAGE for end in ("", "-wal"))
+            free = shutil.disk_usage(path).free // _PAGE + log
+            spare = min((own + free) // 4, _SPARE // _PAGE)
+            growth = max(free - spare, 0) // 2  # A new page is in the log and the file at once.
             db.executescript(
-                f"PRAGMA max_page_count = {max(room // _PAGE - spare, 1)};"
+                f"PRAGMA max_page_count = {max(own + growth, 1)};"
                 f"PRAGMA wal_autocheckpoint = {min(spare // 4 + 1, 1000)}"
             )
         if self._unerased:

@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from supervisor.errors import SettingsError
-from supervisor.stores.base import check_format, fold, title_of
+from supervisor.stores.base import FORMAT, check_format, fold, superseded, title_of
 
 _APPLICATION_ID = int.from_bytes(b"A2AS")
 
@@ -158,6 +158,11 @@ def _migrate(db: sqlite3.Connection, found: int) -> None:
         with contextlib.suppress(sqlite3.OperationalError):  # With no room, it can wait.
             db.execute("VACUUM")
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def check_writable(db: sqlite3.Connection) -> None:
+    if (found := format_of(db)) > FORMAT:
+        raise superseded(found)
 
 
 def format_of(db: sqlite3.Connection) -> int:

@@ -243,7 +243,7 @@ class SqliteStore:
 
         await self._worker.run(work, writes=True)
         if not pending:
-            await self._erase()
+            await self._worker.run(self._file.erase, writes=False)
 
     async def hooks(self, task_id: str) -> list[bytes]:
         rows = await self._read(
@@ -289,29 +289,11 @@ class SqliteStore:
 
     async def _remove(self, which: str, *values: object) -> int:
         """Delete tasks, and give their space back to the disk."""
-
-        def work(db: Db, erasing: str, limit: int) -> int:
-            db.execute(f"PRAGMA secure_delete = {erasing}").fetchall()
-            try:
-                chosen = f"DELETE FROM tasks WHERE n IN ({which} LIMIT {limit})"
-                return db.execute(chosen, values).rowcount
-            finally:
-                db.execute("PRAGMA secure_delete = ON").fetchall()
-
-        try:
-            count = await self._worker.run(lambda db: work(db, "ON", 200), writes=True)
-        except Unavailable:  # The log may have no room for the zeros. Shrinking erases them too.
-            await self._erase()
-            count = await self._worker.run(lambda db: work(db, "FAST", 5), writes=True)
-        if count:
-            with contextlib.suppress(Unavailable):
-                while await self._worker.run(_shrink, writes=False):
-                    pass
-                await self._erase()
+        count = await self._worker.run(lambda db: self._file.remove(db, which, values), False)
+        with contextlib.suppress(Unavailable):
+            while count and await self._worker.run(self._file.shrink, writes=False):
+                pass
         return count
-
-    async def _erase(self) -> None:
-        await self._worker.run(self._file.erase, writes=False)
 
     async def _read(self, sql: str, *values: object) -> list[Any]:
         return await self._worker.run(lambda db: db.execute(sql, values).fetchall(), writes=False)
@@ -342,13 +324,6 @@ def _add(db: Db, task: int | None, batch: Batch) -> None:
     elif (new := db.execute(insert.format("zeroblob(?)"), (task, *batch.last, size))).rowcount:
         with db.blobopen("journal", "events", new.lastrowid or 0) as blob:
             blob.write(batch.events)
-
-
-def _shrink(db: Db) -> int:
-    """A step small enough for the log of a full disk. Returns how many pages it gave back."""
-    [(before,)] = db.execute("PRAGMA page_count")
-    db.executescript("PRAGMA incremental_vacuum(32)")
-    return int(before - db.execute("PRAGMA page_count").fetchone()[0])
 
 
 def _set_deciders(db: Db, task: int | None, names: Collection[str]) -> None:

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from supervisor.stores.base import FORMAT, superseded, unavailable
+from supervisor.stores.base import unavailable
 from supervisor.stores.sqlite.file import File
-from supervisor.stores.sqlite.schema import format_of
+from supervisor.stores.sqlite.schema import check_writable
 
 T = TypeVar("T")
 
@@ -84,8 +84,7 @@ class Worker:
             if not jobs[0].writes:
                 return [jobs[0].work(db)]
             db.execute("BEGIN IMMEDIATE")
-            if (found := format_of(db)) > FORMAT:
-                raise superseded(found)
+            check_writable(db)
             results = [job.work(db) for job in jobs]
             db.execute("COMMIT")
             return results
