@@ -14,9 +14,18 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from protocol.models import Artifact, Json, Part, is_plain_data, is_prose, new_id
 from supervisor.core.events import Reply
+from supervisor.core.sections import closing
 
 Replies = Mapping[str, Sequence[Reply]]
 """Each agent that answered, in plan order, with the replies of all its calls."""
+
+_OURS = {
+    *("orchestrated", "mode", "sub_agents_completed", "routed_to", "source_documents"),
+    *("agents_consulted", "agents_failed", "agents_unavailable", "agents_usage", "agent_metadata"),
+    *("usage", "model_fallback", "synthesis_added"),
+    *("results", "steps_failed", "approvals", "unknown_mentions"),
+}
+"""The keys of the answer's metadata that no agent may fill, whether or not we do."""
 
 
 def mode_of(replies: Replies) -> str:
@@ -27,8 +36,13 @@ def mode_of(replies: Replies) -> str:
     return "passthrough" if any(_attachments(replies)) else "text"
 
 
-def compose(replies: Replies, failures: Mapping[str, str], words: str = "") -> Artifact:
-    """The answer. `words` are a model's or our own, and a pass-through never takes them."""
+def compose(
+    replies: Replies, failures: Mapping[str, str], words: str = "", notes: Sequence[str] = ()
+) -> Artifact:
+    """The answer. `words` are a model's or our own, and a pass-through never takes them.
+
+    Each of `notes` is a further text part, and the one on failures comes last.
+    """
     mode = mode_of(replies)
     parts: list[Part]
     if mode == "synthesis":
@@ -38,8 +52,10 @@ def compose(replies: Replies, failures: Mapping[str, str], words: str = "") -> A
         parts = [part for _, part in _parts(replies)]
     else:
         parts = [{"text": words or "".join(_text(said) for said in replies.values())}]
-    if failures:  # The blank line is for the many clients that join text parts as they are.
-        parts.append({"text": f"\n\n{describe_failures(failures, replies)}"})
+    for note in filter(None, [*notes, describe_failures(failures, replies)]):
+        # The blank line is for the many clients that join text parts as they are.
+        before = next((part["text"] for part in reversed(parts) if is_prose(part)), "")
+        parts.append({"text": f"{closing(before)}\n\n{note}"})
     metadata = _metadata(mode, replies, failures)
     return {"artifactId": new_id(), "name": "final_result", "parts": parts, "metadata": metadata}
 
@@ -54,12 +70,16 @@ def describe_failures(failures: Mapping[str, str], answered: Container[str] = ()
 
 
 def _text(said: Sequence[Reply]) -> str:
-    return "\n\n".join(reply.text for reply in said if reply.text)
+    return _joined([reply.text for reply in said if reply.text])
 
 
 def _under_names(replies: Replies) -> str:
     sections = (f"## {agent}\n\n{_text(said) or '(attached)'}" for agent, said in replies.items())
-    return "\n\n".join(sections)
+    return _joined(list(sections))
+
+
+def _joined(texts: list[str]) -> str:
+    return "\n\n".join([text + closing(text) for text in texts[:-1]] + texts[-1:])
 
 
 def _parts(replies: Replies) -> Iterator[tuple[str, Part]]:
@@ -89,7 +109,10 @@ def _metadata(mode: str, replies: Replies, failures: Mapping[str, str]) -> Json:
     metadata: Json = {}
     if len(replies) == 1:
         [(agent, said)] = replies.items()
-        metadata = {key: value for reply in said for key, value in reply.metadata.items()}
+        own = {key: value for reply in said for key, value in reply.metadata.items()}
+        metadata = {key: value for key, value in own.items() if key not in _OURS}
+        if displaced := {key: value for key, value in own.items() if key in _OURS}:
+            metadata["agent_metadata"] = displaced
         metadata["routed_to"] = agent
     sources = [
         {**source, "source_agent": agent}

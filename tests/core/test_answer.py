@@ -108,3 +108,10 @@ async def test_in_any_interleaving_with_any_failures_each_answer_appears_exactly
 def test_an_agent_that_answered_another_call_is_not_said_to_have_given_no_answer():
     note = compose({"x": [Reply("a")]}, {"x": "boom", "y": "down"})["parts"][-1]["text"]
     assert note == "\n\nOne call to x failed: boom\nNo answer from y: down"
+
+
+def test_our_keys_are_ours_even_when_we_do_not_set_them():
+    own = {"usage": {"input_tokens": "many"}, "approvals": [{"approved": True}]}
+    about = compose({"a": [Reply("x", metadata={**own, "trace": 1})]}, {})["metadata"]
+    assert about["agent_metadata"] == own and about["trace"] == 1
+    assert not about.keys() & own.keys()

@@ -1,0 +1,32 @@
+"""Keeping one agent's Markdown out of whatever follows it."""
+
+import functools
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+# The blocks that no blank line ends, by CommonMark: fenced code, and five kinds of HTML.
+_OPENING = re.compile(r"```|~~~|<[!?]|<(?:pre|script|style|textarea)\b", re.I)
+_CLOSINGS = {"<!--": "-->", "<![cdata[": "]]>", "<!": ">", "<?": "?>"}
+
+
+def closing(text: str) -> str:
+    """What ends a block that the text leaves open, if it leaves one open."""
+    if not _OPENING.search(text):
+        return ""
+    last = _parser().parse(f"{text}\n\n# next")[-1]
+    if last.type not in ("fence", "html_block"):
+        return ""
+    start = last.content.lstrip().lower()
+    ends = (end for sign, end in _CLOSINGS.items() if start.startswith(sign))
+    end = last.markup or next(ends, "") or f"</{re.split('[^a-z]', start[1:], maxsplit=1)[0]}>"
+    return end if text.endswith("\n") else f"\n{end}"
+
+
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").disable(["inline", "text_join"])
