@@ -9,6 +9,7 @@ from supervisor.core.markdown import cell
 _TYPES: dict[str, Json] = {
     "boolean": {"type": "boolean"},
     "number": {"type": "number"},
+    "password": {"type": "string", "format": "password"},
     "url": {"type": "string", "format": "uri"},
     "email": {"type": "string", "format": "email"},
 }

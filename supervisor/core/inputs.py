@@ -1,0 +1,138 @@
+"""Values for a JSON Schema, such as a workflow's inputs: read from a message, and checked."""
+
+import contextlib
+import re
+from collections.abc import Collection
+from typing import Any
+
+from protocol import codec
+from protocol.dialects import obj
+from protocol.models import Json, Part, is_plain_data, text_of
+
+YES = re.compile(r"(y|yes|yes,? please|ok|okay|true|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
+NO = re.compile(r"(n|no|no,? thanks|false|declined?|deny|denied|reject(ed)?)[.! ]*", re.I)
+
+_PAIR = re.compile(r"""(?<![^\s,;(])([\w.-]{1,100})=("[^"\n]*"|“[^“”\n]*”|'[^'\n]*'|\S+)""")
+_LINE = re.compile(r"^[ \t*-]{0,8}([\w .-]{1,100}?)[ \t]{0,8}[:=](.+)$", re.M)
+_FAULTS = 5
+
+
+def first_data(parts: list[Part]) -> Json:
+    return obj(next((part["data"] for part in parts if is_plain_data(part)), None))
+
+
+def required(schema: Json) -> list[str]:
+    names = schema.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def defaults(schema: Json) -> Json:
+    fields = obj(schema.get("properties")).items()
+    return {name: field["default"] for name, field in fields if "default" in obj(field)}
+
+
+def in_question(parts: list[Part], schema: Json) -> Json:
+    """The values in a question: `env=prod` in its text, then its first DataPart."""
+    pairs = [(key, _unquoted(text)) for key, text in _PAIR.findall(text_of(parts))]
+    return _typed_pairs(pairs, schema) | first_data(parts)
+
+
+def in_reply(parts: list[Part], schema: Json) -> Json:
+    """The values in a reply to a form: also JSON as text, `name: value` lines, or a lone value."""
+    text, found = text_of(parts, "\n").strip(), in_question(parts, schema)
+    with contextlib.suppress(ValueError):
+        if (data := obj(codec.loads(text.encode(), 100))).keys() & obj(schema.get("properties")):
+            return data
+    found = found or _typed_pairs([(k, v.strip()) for k, v in _LINE.findall(text)], schema)
+    wanted = required(schema) or list(obj(schema.get("properties")))
+    if text and not found and len(wanted) == 1:
+        return _typed_pairs([(wanted[0], text)], schema)
+    return found
+
+
+def typed(text: str, field: Json) -> Any:
+    """A value as it was typed, in its field's type. What does not fit stays text, to be refused."""
+    choices = field["enum"] if isinstance(field.get("enum"), list) else []
+    alike = [c for c in choices if str(c).casefold() == text.casefold()]
+    if alike:
+        return text if text in alike else alike[0]
+    kinds = _kinds(field)
+    if "string" in kinds or not kinds:
+        return text
+    if "boolean" in kinds and (YES.fullmatch(text) or NO.fullmatch(text)):
+        return bool(YES.fullmatch(text))
+    if "array" in kinds and not text.startswith("["):
+        return [typed(item.strip(), obj(field.get("items"))) for item in text.split(",")]
+    with contextlib.suppress(ValueError):
+        return codec.loads(text.encode(), 100) if text not in ("NaN", "Infinity") else text
+    return text
+
+
+def faults(values: Json, schema: Json, secret: Collection[str] = ()) -> dict[str, str]:
+    """What is wrong with values, by field. A missing field is no fault, and no secret is quoted."""
+    import jsonschema  # Slow to import, and many teams never need it.
+    import referencing
+
+    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # With no registry of its own, it would fetch any address that a `$ref` names.
+    validator = kind({**schema, "required": []}, registry=referencing.Registry())
+    found: dict[str, str] = {}
+    try:
+        for error in validator.iter_errors(values):
+            name = str(error.path[0]) if error.path else ""
+            quotes_secret = name in secret or (secret and not name)
+            found.setdefault(name, "it is not valid" if quotes_secret else error.message[:300])
+            if len(found) == _FAULTS:
+                break
+    except Exception as error:  # A member's schema may be wrong in any way at all.
+        return {"": f"the schema cannot be used ({type(error).__name__})"}
+    return found
+
+
+def describe(found: dict[str, str]) -> str:
+    return "; ".join(f"{name}: {why}" if name else why for name, why in found.items())
+
+
+def form(schema: Json, wanted: Collection[str], title: str, note: str = "") -> list[Part]:
+    """A question for some of a schema's fields: in words, and as a schema for a form."""
+    known = obj(schema.get("properties"))
+    fields = {name: obj(known.get(name)) for name in wanted}
+    lines = [f"- {name}{_hint(field)}" for name, field in fields.items()]
+    how = "the value" if len(fields) == 1 else "a line of `name: value` for each"
+    text = "\n\n".join(
+        filter(None, [note, f"{title} needs:", "\n".join(lines), f"Reply with {how}."])
+    )
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    asked = {"type": "object", "title": title, "properties": fields, "required": list(fields)}
+    return [{"text": text}, {"data": asked | shared}]
+
+
+def _hint(field: Json) -> str:
+    choices = field["enum"] if isinstance(field.get("enum"), list) else []
+    kinds = " or ".join(map(str, choices)) or " or ".join(sorted(_kinds(field) - {"string"}))
+    about = " ".join(str(field.get("description", "")).split())
+    return (f" ({kinds})" if kinds else "") + (f": {about}" if about else "")
+
+
+def _kinds(field: Json) -> set[str]:
+    options = field.get("anyOf") or field.get("oneOf")
+    inner = [obj(option).get("type") for option in options] if isinstance(options, list) else []
+    own = field["type"] if isinstance(field.get("type"), list) else [field.get("type")]
+    return {kind for kind in [*own, *inner] if isinstance(kind, str)}
+
+
+def _typed_pairs(pairs: list[tuple[str, str]], schema: Json) -> Json:
+    fields = obj(schema.get("properties"))
+    spelled = {_folded(name): name for name in fields}
+    named = ((key if key in fields else spelled.get(_folded(key)), text) for key, text in pairs)
+    return {name: typed(text, obj(fields[name])) for name, text in named if name}
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _unquoted(text: str) -> str:
+    """A value in a sentence, less its quotes or the punctuation after it."""
+    is_quoted = len(text) > 1 and text[0] + text[-1] in ('""', "''", "“”")
+    return text[1:-1] if is_quoted else text.rstrip(".,;?") or text

@@ -1,0 +1,97 @@
+"""Keeping a form's `format: "password"` fields out of all that is stored.
+
+A message is stored with a mask in their place. A value that a later step needs is stored as a
+random marker, which only the memory of the server that heard it can turn back.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from protocol import codec
+from protocol.dialects import obj
+from protocol.models import Json, Message, Part, is_prose, new_id
+from supervisor.core.templates import as_text
+
+MASK = "[hidden]"
+
+
+def fields_of(schema: Json | None) -> list[str]:
+    """The fields that are passwords, or have one somewhere inside."""
+    fields = obj(obj(schema).get("properties")).items()
+    return [name for name, field in fields if _has_password(field, obj(schema), set())]
+
+
+def new_marker() -> str:
+    return f"[hidden {new_id()[:18]}]"
+
+
+def masked(message: Message, fields: Collection[str], known: Json | None = None) -> Message:
+    """A message without those fields. Its prose goes too, unless the values in it are `known`."""
+
+    def mask(part: Part) -> Part:
+        if "data" in part:
+            return {**part, "data": _masked(part["data"], fields)}
+        if not is_prose(part):
+            return part
+        text = MASK if known is None else part["text"]
+        for value in filter(None, map(as_text, (known or {}).values())):
+            text = text.replace(value, MASK)
+        return {**part, "text": text}
+
+    return {**message, "parts": list(map(mask, message["parts"]))} if fields else message
+
+
+def markers_in(value: object, markers: Collection[str]) -> list[str]:
+    written = codec.dumps(value).decode() if markers else ""
+    return [marker for marker in markers if marker in written]
+
+
+def revealed(value: Any, secrets: Mapping[str, Any]) -> Any:
+    """A copy with each marker turned back into its password."""
+    if not secrets:
+        return value
+    if isinstance(value, dict):
+        return {key: revealed(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [revealed(item, secrets) for item in value]
+    if not isinstance(value, str):
+        return value
+    if value in secrets:
+        return secrets[value]
+    for marker, secret in secrets.items():
+        value = value.replace(marker, as_text(secret))
+    return value
+
+
+def without(text: str, secrets: Collection[Any]) -> str:
+    """A member's words, less any password that they quote."""
+    for secret in _strings(list(secrets)):
+        text = text.replace(secret, MASK)
+    return text
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif len(text := as_text(value)) >= 4:
+        yield text
+
+
+def _masked(value: Any, fields: Collection[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: MASK if key in fields else _masked(v, fields) for key, v in value.items()}
+    return [_masked(item, fields) for item in value] if isinstance(value, list) else value
+
+
+def _has_password(field: Any, schema: Json, seen: set[str]) -> bool:
+    if isinstance(field, list):
+        return any(_has_password(item, schema, seen) for item in field)
+    if not isinstance(field, dict):
+        return False
+    inner = list(field.values())
+    if isinstance(ref := field.get("$ref"), str) and ref not in seen:
+        seen.add(ref)
+        *_, home, name = ["", *ref.split("/")]
+        inner.append(obj(schema.get(home)).get(name))
+    return field.get("format") == "password" or _has_password(inner, schema, seen)

@@ -1,0 +1,57 @@
+"""Placeholders in a workflow's text. A value goes in once, and is never read as a template."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from protocol import codec
+
+Lookup = Callable[[str], Any]
+"""Gives a placeholder's value."""
+
+_PIECE = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
+_ALONE = re.compile(r"\{([^{}]*)\}")
+_WHOLE = re.compile(r"-?\d+\.0")
+
+
+def names_in(template: Any) -> Iterator[str]:
+    """The placeholders in a text, or at any depth of arguments.
+
+    Raises:
+        ValueError: a brace has no partner.
+    """
+    if isinstance(template, dict | list):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from names_in(item)
+    elif isinstance(template, str):
+        for piece in _PIECE.finditer(template):
+            if piece[0] in ("{", "}"):
+                raise ValueError(f"a lone {piece[0]}; write {piece[0] * 2} for a brace")
+            if piece[1] is not None:
+                yield piece[1].strip()
+
+
+def fill_text(template: str, lookup: Lookup) -> str:
+    def value(piece: re.Match[str]) -> str:
+        return piece[0][0] if piece[1] is None else as_text(lookup(piece[1].strip()))
+
+    return _PIECE.sub(value, template)
+
+
+def fill(template: Any, lookup: Lookup) -> Any:
+    """Arguments with their values. One that is just a placeholder keeps its value's type."""
+    if isinstance(template, dict):
+        return {key: fill(item, lookup) for key, item in template.items()}
+    if isinstance(template, list):
+        return [fill(item, lookup) for item in template]
+    if not isinstance(template, str):
+        return template
+    alone = _ALONE.fullmatch(template)
+    return lookup(alone[1].strip()) if alone else fill_text(template, lookup)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    text = codec.dumps(value).decode()
+    return text[:-2] if _WHOLE.fullmatch(text) else text  # The official SDK has only floats.
