@@ -19,10 +19,11 @@ from supervisor.core.sections import closing
 Replies = Mapping[str, Sequence[Reply]]
 """Each agent that answered, in plan order, with the replies of all its calls."""
 
+_INCOMPLETE = "The reply from {} may be incomplete: its link was cut, and it cannot repeat itself."
 _OURS = {
     *("orchestrated", "mode", "sub_agents_completed", "routed_to", "source_documents"),
     *("agents_consulted", "agents_failed", "agents_unavailable", "agents_usage", "agent_metadata"),
-    *("usage", "model_fallback", "synthesis_added"),
+    *("usage", "model_fallback", "synthesis_added", "agents_incomplete"),
     *("results", "steps_failed", "approvals", "unknown_mentions"),
 }
 """The keys of the answer's metadata that no agent may fill, whether or not we do."""
@@ -52,7 +53,8 @@ def compose(
         parts = [part for _, part in _parts(replies)]
     else:
         parts = [{"text": words or "".join(_text(said) for said in replies.values())}]
-    for note in filter(None, [*notes, describe_failures(failures, replies)]):
+    cut = [_INCOMPLETE.format(agent) for agent in _incomplete(replies)]
+    for note in filter(None, [*notes, *cut, describe_failures(failures, replies)]):
         # The blank line is for the many clients that join text parts as they are.
         before = next((part["text"] for part in reversed(parts) if is_prose(part)), "")
         parts.append({"text": f"{closing(before)}\n\n{note}"})
@@ -67,6 +69,10 @@ def describe_failures(failures: Mapping[str, str], answered: Container[str] = ()
         else f"No answer from {agent}: {why}"
         for agent, why in failures.items()
     )
+
+
+def _incomplete(replies: Replies) -> list[str]:
+    return [agent for agent, said in replies.items() if any(reply.incomplete for reply in said)]
 
 
 def _text(said: Sequence[Reply]) -> str:
@@ -122,6 +128,8 @@ def _metadata(mode: str, replies: Replies, failures: Mapping[str, str]) -> Json:
     ]
     if sources:
         metadata["source_documents"] = sources
+    if incomplete := _incomplete(replies):
+        metadata["agents_incomplete"] = incomplete
     return metadata | {
         "orchestrated": True,
         "mode": mode,

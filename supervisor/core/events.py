@@ -21,6 +21,8 @@ class Reply(Struct, omit_defaults=True):
     """Its text and its attachments, in order. Empty if there is only text."""
     metadata: Json = {}
     sources: list[Json] = []
+    incomplete: bool = False
+    """Its link was cut, and the agent could not give again what we may have missed."""
 
 
 class Step(Struct, omit_defaults=True):
