@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from supervisor.cli.team import TeamFlags
+from supervisor.cli.terminal import as_typed, one_line, tolerate_locale
 from supervisor.errors import SettingsError
 
 app = typer.Typer(
@@ -95,7 +96,7 @@ def ask(
     from supervisor.cli.ask import run
 
     flags = TeamFlags(config, agent or [], {"model": {"name": model}})
-    raise typer.Exit(run(question, url, flags, token, context, task, as_json))
+    raise typer.Exit(run(as_typed(question), url, flags, token, context, task, as_json))
 
 
 @app.command()
@@ -112,7 +113,7 @@ def route(
     """Explain which agents the router would choose, without asking them."""
     from supervisor.cli.route import run
 
-    run(TeamFlags(config, agent or [], {}), question, cases, as_json)
+    run(TeamFlags(config, agent or [], {}), question and as_typed(question), cases, as_json)
 
 
 @app.command()
@@ -136,11 +137,11 @@ def show(
 
 
 def main() -> None:
+    tolerate_locale()
     try:
         app(prog_name="a2a-supervisor")
     except Exception as error:
         from protocol.errors import A2AError
-        from supervisor.cli.terminal import one_line
 
         if not isinstance(error, SettingsError | A2AError):
             raise

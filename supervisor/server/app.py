@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -19,7 +18,7 @@ from protocol.errors import A2AError, Unavailable
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
 from supervisor.server import card, chat, conversations, signin
-from supervisor.server.doors import a2a, agui, openai
+from supervisor.server.doors import a2a, agui, metrics, openai
 from supervisor.server.gate import Gate, admitted
 
 
@@ -34,12 +33,13 @@ def create_app(engine: Engine) -> Starlette:
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
         *conversations.routes(limits),
         *signin.routes(engine),
-        Route("/ag-ui", partial(agui.serve_run, limits), methods=["POST"]),
+        Route("/ag-ui", partial(agui.serve_run, engine, limits), methods=["POST"]),
         Route("/v1/models", partial(openai.serve_models, engine)),
+        Route("/v1/models/{id:path}", partial(openai.serve_model, engine)),
         Route("/v1/chat/completions", completions, methods=["POST"]),
         Route("/healthz", _health),
         Route("/readyz", partial(_readiness, engine)),
-        Route("/metrics", partial(_metrics, engine)),
+        Route("/metrics", partial(metrics.serve_metrics, engine)),
         Route("/team", partial(chat.serve_team, engine)),
         Route("/", page.serve_index),
         Mount("/static", page),
@@ -89,7 +89,3 @@ async def _readiness(engine: Engine, _: Request) -> Response:
         raise Unavailable("this server is shutting down")
     await tasks.store.ping()
     return json_response({"status": "ready"})
-
-
-async def _metrics(engine: Engine, _: Request) -> Response:
-    return Response(generate_latest(engine.telemetry.registry), media_type=CONTENT_TYPE_LATEST)

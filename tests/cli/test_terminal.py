@@ -1,12 +1,13 @@
 """`ask` in a pseudo-terminal."""
 
 import asyncio
+import json
 import os
 import pty
 import subprocess
 
 from tests.support.agent import DONE, chunk, data, says, status
-from tests.support.servers import command, until
+from tests.support.servers import cli, command, until
 
 HOSTILE = "\x1b]0;title\x07[red]<b>x</b> &#27;[2J"
 
@@ -89,3 +90,12 @@ async def test_the_answer_is_shown_if_the_task_went_on_during_a_sign_in(world):
     await terminal.answer("press Enter", "")
     await terminal.ends_with(f"--context {task['contextId']}")
     assert b"Welcome" in terminal.seen and len(agent.messages) == 1
+
+
+async def test_a_pipe_in_an_ascii_locale_gets_output_and_whole_json(world):
+    agent = await world.agent(says("é 日本 🙂", data({"é": "🙂"})))
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    plain = await cli("ask", "José?", "--agent", agent.url, env=env)
+    text, _, rest = plain.stdout.partition("\n\n")
+    assert (text, json.loads(rest)) == (r"\xe9 \u65e5\u672c \U0001f642", {"é": "🙂"})
+    assert agent.questions == ["José?"]

@@ -60,6 +60,21 @@ async def test_metrics_count_runs_agents_and_failures(world):
     assert values["first_chunk_seconds_count", "y"] == 1
 
 
+async def test_known_series_start_at_zero_and_a_caller_sees_only_its_agents(world):
+    tokens = {name: name * 20 for name in ("ada", "bob", "prometheus")}
+    settings = {"auth": {"tokens": tokens}, "server": {"scrapers": ["prometheus"]}}
+    payroll = {"url": (await world.agent(says("a"))).url, "allow": ["ada"]}
+    team = await world.team(settings, down=f"http://127.0.0.1:{free_port()}", payroll=payroll)
+    ada, bob, scraper = (team.using(token=token) for token in tokens.values())
+    first = await scrape(scraper)
+    assert first["call_failures_total", "payroll"] == first["runs_total", "failed"] == 0
+    await ada.send("@payroll")
+    assert "payroll" not in str(await scrape(bob))
+    for values in (await scrape(ada), await scrape(scraper)):
+        assert values["call_seconds_count", "payroll"] == 1
+        assert (values["agent_up", "payroll"], values["agent_up", "down"]) == (1, 0)
+
+
 async def test_the_models_tokens_and_fallbacks_are_counted_once(world):
     settings = await Model(calls(x="?", y="?"), writes("Cut", finish="length")).start(world)
     team = await world.team(settings, x=says("a"), y=says("b"))

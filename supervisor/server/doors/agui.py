@@ -20,9 +20,10 @@ from protocol.responses import EventStream, HttpLimits, error_response, frame, r
 from supervisor.core import events as ev
 from supervisor.core import forms, markdown
 from supervisor.core.run import Run
+from supervisor.engine import Engine
 from supervisor.runs.records import History
 from supervisor.runs.tasks import Asker, Tasks
-from supervisor.server.doors import content
+from supervisor.server.doors import content, leaving
 from supervisor.server.gate import admitted
 
 
@@ -40,7 +41,7 @@ class Input(params.Params):
     resume: list[Resume] = Field([], max_length=1)
 
 
-async def serve_run(limits: HttpLimits, request: Request) -> Response:
+async def serve_run(engine: Engine, limits: HttpLimits, request: Request) -> Response:
     tasks, asker = admitted(request)
     try:
         asked = params.parse(Input, await read_json(request, limits))
@@ -50,7 +51,8 @@ async def serve_run(limits: HttpLimits, request: Request) -> Response:
             history = await tasks.send(asker, _question(asked))
     except A2AError as error:
         return error_response(error)
-    return EventStream(_frames(tasks, history, asked), limits)
+    stop = leaving.on_close(engine.settings, tasks, asker, history.run)
+    return EventStream(_frames(tasks, history, asked), limits, on_close=stop)
 
 
 def _question(asked: Input) -> Message:

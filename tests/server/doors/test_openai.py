@@ -149,3 +149,10 @@ async def test_a_tool_choice_is_a_side_request_and_a_users_own_heading_is_not(ch
     own = ["### Task:\nrestart the pods", "Query: which pods restarted?"]
     assert [visible(await say(client, text)) for text in own] == ["done", "done"]
     assert agent.questions == own
+
+
+async def test_the_model_can_be_retrieved_by_its_name(chat):
+    client = await chat({"name": "ops/team 1"}, x=says("a"))
+    assert (await client.models.retrieve("ops/team 1")).id == "ops/team 1"
+    with pytest.raises(openai.NotFoundError, match="ops/team 1"):
+        await client.models.retrieve("gpt-5")
