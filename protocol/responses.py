@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+import signal
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sse_starlette import EventSourceResponse
+import anyio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from protocol import codec, errors
 
@@ -98,38 +99,73 @@ def frame(data: object, event_id: str = "") -> bytes:
     return b"data: %b\n\n" % codec.dumps(data)
 
 
-class EventStream(EventSourceResponse):
-    """Sends bytes that are already framed, so that events ready together leave in one write."""
+class EventStream(Response):
+    """Sends bytes that are already framed, so that events ready together leave in one write.
+
+    It uses bare tasks: a task group, and a scope for each send, cost a tenth of a short request.
+    """
+
+    media_type = "text/event-stream"
 
     def __init__(
         self,
-        frames: AsyncIterator[bytes],
+        frames: AsyncGenerator[bytes, None],
         limits: HttpLimits,
         ping: bytes = b": ping\n\n",
         on_close: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """`on_close` is called if the client leaves before the end."""
-        super().__init__(frames, ping=PING, sep="\n", shutdown_grace_period=limits.grace)
-        self._stall, self._ping_bytes = limits.stall, ping
-        self._on_close, self._has_ended = on_close, False
-        self.client_close_handler_callable = self._closed if on_close else None
+        self.status_code, self.background = 200, None
+        self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+        self._frames, self._limits, self._ping, self._on_close = frames, limits, ping, on_close
+        self._has_left = self._has_stalled = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def timed(message: Message) -> None:
-            self._has_ended = message.get("more_body") is False
-            async with asyncio.timeout(self._stall):
-                await send(message)
-
-        def watched(message: Message) -> Awaitable[None]:
-            # A stalled reader blocks pings too, so events need not each pay for a timer.
-            body = message.get("body", b"")
-            if body.startswith(b":"):
-                return timed({**message, "body": self._ping_bytes})
-            return send(message) if body else timed(message)
-
-        with contextlib.suppress(TimeoutError):  # The reader is dropped, and can resume.
-            await super().__call__(scope, receive, watched)
-
-    async def _closed(self, _: Message) -> None:
-        if self._on_close and not self._has_ended:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        if scope["method"] != "HEAD":
+            await self._stream(receive, send)
+        if not (self._has_left or self._has_stalled):
+            await self._send_in_time(send, b"", more=False)
+        elif self._has_left and self._on_close:
             await self._on_close()
+
+    async def _stream(self, receive: Receive, send: Send) -> None:
+        async with contextlib.aclosing(self._frames):
+            with anyio.CancelScope() as streaming:
+                listening = asyncio.create_task(self._listen(receive, streaming))
+                pinging = asyncio.create_task(self._keep_alive(send, streaming))
+                try:
+                    async for body in self._frames:
+                        await send({"type": "http.response.body", "body": body, "more_body": True})
+                finally:
+                    listening.cancel()
+                    pinging.cancel()
+
+    async def _listen(self, receive: Receive, streaming: anyio.CancelScope) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._has_left = True
+        streaming.cancel()
+
+    async def _keep_alive(self, send: Send, streaming: anyio.CancelScope) -> None:
+        """A stalled reader blocks pings too, so events need not each pay for a timer."""
+        while not self._has_stalled:
+            await asyncio.sleep(PING)
+            if _is_stopping():
+                ending = anyio.current_time() + self._limits.grace
+                streaming.deadline = min(streaming.deadline, ending)
+            await self._send_in_time(send, self._ping, more=True)
+        streaming.cancel()  # The reader is dropped, and can resume.
+
+    async def _send_in_time(self, send: Send, body: bytes, more: bool) -> None:
+        try:
+            async with asyncio.timeout(self._limits.stall):
+                await send({"type": "http.response.body", "body": body, "more_body": more})
+        except OSError:  # A timeout is one too.
+            self._has_stalled = True
+
+
+def _is_stopping() -> bool:
+    """A uvicorn that we are mounted in tells us of its end only once all streams have closed."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return getattr(server, "should_exit", False)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from typing import Any, Protocol
 
 from starlette.requests import Request
@@ -188,7 +188,7 @@ async def _frames(
     stream: Stream,
     wrap: Callable[[StreamResponse], object],
     wrap_error: Callable[[errors.A2AError], object],
-) -> AsyncIterator[bytes]:
+) -> AsyncGenerator[bytes, None]:
     async with contextlib.aclosing(stream):
         try:
             async for batch in stream:

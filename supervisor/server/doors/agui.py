@@ -5,7 +5,7 @@ taken back when its call fails, and a client would show it again beside the answ
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -86,7 +86,7 @@ def _interrupt_id(run: Run) -> str:
     return f"{run.id}:{len(run.history)}"
 
 
-async def _frames(tasks: Tasks, history: History, asked: Input) -> AsyncIterator[bytes]:
+async def _frames(tasks: Tasks, history: History, asked: Input) -> AsyncGenerator[bytes, None]:
     ids = {"threadId": asked.thread_id, "runId": asked.run_id}
     yield frame({"type": "RUN_STARTED", **ids, "protocolVersion": "1.0"})
     translator = _Translator(history.run)

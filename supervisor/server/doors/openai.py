@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 
 from pydantic import Field
 from starlette.requests import Request
@@ -142,7 +142,7 @@ async def _tell(tasks: Tasks, history: History, mark: bool, usage: dict[str, int
     yield {"content": answer.finish(run) + (marker if mark or run.waiting else "")}
 
 
-async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncIterator[bytes]:
+async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncGenerator[bytes, None]:
     head = {**head, "object": "chat.completion.chunk"}
 
     def chunk(delta: Json, finish: str | None = None) -> bytes:
