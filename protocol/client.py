@@ -1,9 +1,8 @@
 """An A2A client for 1.0 and 0.3, over JSON-RPC and HTTP+JSON. Everything it returns is 1.0."""
 
-import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -11,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
+import anyio
 
 from protocol import chunks, codec, errors, v03
 from protocol.cards import Interface
@@ -33,9 +33,8 @@ _LARGE = 2**20
 _BY_STATUS: dict[int, type[errors.A2AError]] = {
     401: errors.Unauthenticated,
     403: errors.Forbidden,
-    404: errors.MethodNotFound,
-    405: errors.MethodNotFound,
-    429: errors.RateLimited,
+    404: errors.NotFound,
+    405: errors.NotFound,
     501: errors.UnsupportedOperation,
     502: errors.LinkError,
     503: errors.LinkError,
@@ -74,6 +73,11 @@ class Events:
         return not self._ready and (self._ended or self._response.content.at_eof())
 
     @property
+    def is_stream(self) -> bool:
+        kind = self._response.content_type
+        return "event-stream" in kind or "ndjson" in kind or "jsonl" in kind
+
+    @property
     def starts_with_task(self) -> bool:
         return bool(self._ready) and "task" in self._ready[0]
 
@@ -103,19 +107,16 @@ class Events:
             frames = self._decoder.feed(received) if received else self._decoder.close()
             self._take(frames)
             if frames and len(frames[0]) > _LARGE:  # Other streams have waited; they go first.
-                await asyncio.sleep(0.005)
+                await anyio.sleep(0.005)
         batch, self._ready = self._ready, []
         return batch
 
     async def _begin(self) -> None:
         """Wait for the first event, so that a refusal is raised by the request itself."""
         response = self._response
-        is_stream = any(
-            kind in response.content_type for kind in ("event-stream", "ndjson", "jsonl")
-        )
         if response.status >= 300:
-            raise _http_error(response, await read_body(response, self._limits.event_size))
-        if is_stream:
+            raise _refusal(response, await read_body(response, self._limits.event_size))
+        if self.is_stream:
             self._ready = await anext(self, [])
             return
         body = await read_body(response, self._limits.event_size)
@@ -125,6 +126,8 @@ class Events:
             error, self._error = self._error, None
             self._take(self._decoder.feed(body) + self._decoder.close())
             self._error = self._error if self._ready else error
+            if not self._ready and _may_be_cut(response, body):
+                self._error = errors.LinkError("its response ended half way")
         self._ended = True
         if not self._ready:
             raise self._error or errors.InvalidAgentResponse("sent no task or message")
@@ -149,6 +152,8 @@ class Events:
             else:
                 if event:
                     self._ready.append(event)
+        if self._decoder.torn:
+            self._error = errors.LinkError("its stream ended in mid-event")
 
     def _is_noise(self, frame: bytes) -> bool:
         """Streams carry words such as `[DONE]` and `ping` between their events."""
@@ -165,18 +170,27 @@ class Client:
     headers: Mapping[str, str]
     limits: Limits
 
-    async def send(self, message: Message, stream: bool, wait: bool = False) -> Events:
+    async def send(
+        self, message: Message, stream: bool, wait: bool = False, output_modes: Sequence[str] = ()
+    ) -> Events:
         old = self.interface.version == "0.3"
         params: Json = {"message": message}
         if old:
             is_rest = self.interface.binding == "HTTP+JSON"
             params["message"] = (v03.write_rest_message if is_rest else v03.write_message)(message)
-        if stream:
-            return await self._call("SendStreamingMessage", params)
-        # Early 0.3 servers require the output modes; an empty list takes any.
-        old_settings = {"blocking": wait, "acceptedOutputModes": []}
-        params["configuration"] = old_settings if old else {"returnImmediately": not wait}
-        return await self._call("SendMessage", params)
+        settings: Json = {"acceptedOutputModes": output_modes} if output_modes else {}
+        if not stream:
+            # Early 0.3 servers require the output modes; an empty list takes any.
+            old_settings = {"blocking": wait, "acceptedOutputModes": output_modes}
+            settings |= old_settings if old else {"returnImmediately": not wait}
+        if settings:
+            params["configuration"] = settings
+        headers = {}
+        if uris := message.get("extensions"):
+            headers["X-A2A-Extensions" if old else "A2A-Extensions"] = ",".join(uris)
+        return await self._call(
+            "SendStreamingMessage" if stream else "SendMessage", params, headers
+        )
 
     async def get(self, task_id: str) -> Events:
         return await self._call("GetTask", {"id": task_id})
@@ -187,10 +201,11 @@ class Client:
     async def cancel(self, task_id: str) -> Events:
         return await self._call("CancelTask", {"id": task_id})
 
-    async def _call(self, method: str, params: Json) -> Events:
+    async def _call(self, method: str, params: Json, more: Mapping[str, str] = {}) -> Events:
         interface, old = self.interface, self.interface.version == "0.3"
         headers = {
             **self.headers,
+            **more,
             "Content-Type": "application/json",
             "Accept": "text/event-stream" if method in _STREAMING else "application/json",
             "A2A-Version": interface.version,
@@ -238,7 +253,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
 def link_error(error: Exception) -> errors.LinkError:
     """Translate aiohttp's errors, whose own texts may quote a URL with a secret in it."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return errors.Unreachable(f"its certificate was refused: {error.certificate_error}")
+        return errors.BadCertificate(f"its certificate was refused: {error.certificate_error}")
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionRefusedError)
         cause = "connection refused" if refused else error.os_error.strerror or "no connection"
@@ -265,18 +280,31 @@ def _until(date: str) -> float:
     return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time()
 
 
-def _http_error(response: aiohttp.ClientResponse, raw: bytes) -> errors.A2AError:
+def http_error(response: aiohttp.ClientResponse, text: str) -> errors.A2AError:
+    """The error that a status stands for."""
+    status, wait = response.status, retry_after(response)
+    # A bare 503 may be a gateway's, after the work began. One that invites a retry is a refusal.
+    if status == 429 or (status == 503 and wait is not None):
+        kind = errors.RateLimited if status == 429 else errors.Unavailable
+        return kind(f"{text} (retry after {wait} s)" if wait else text, wait)
+    usual = errors.ServerError if status >= 500 else errors.InvalidRequest
+    return _BY_STATUS.get(status, usual)(text)
+
+
+def _refusal(response: aiohttp.ClientResponse, raw: bytes) -> errors.A2AError:
     try:
         body: Any = obj(codec.loads(raw))
     except ValueError:
         body = {}
     error = errors.from_wire(body.get("error") or body.get("message") or body.get("detail") or "")
-    if type(error) is not errors.A2AError:
-        return error
     said = f": {error}" if str(error) else f" {response.reason or ''}".rstrip()
-    kind = _BY_STATUS.get(response.status)
-    kind = kind or (errors.A2AError if response.status >= 500 else errors.InvalidRequest)
-    if kind is errors.RateLimited:
-        wait = response.headers.get("Retry-After", "")
-        return errors.RateLimited(f"HTTP 429{said}", int(wait) if wait.isdecimal() else None)
-    return kind(f"HTTP {response.status}{said}")
+    by_status = http_error(response, f"HTTP {response.status}{said}")
+    # Gateways give their refusals codes that A2A has for other things, such as -32001.
+    is_telling = type(error) is not errors.A2AError and not isinstance(by_status, errors.Refusal)
+    return error if is_telling else by_status
+
+
+def _may_be_cut(response: aiohttp.ClientResponse, body: bytes) -> bool:
+    """Whether JSON that only the connection's end delimits has stopped short."""
+    is_framed = response.content_length is not None or "Transfer-Encoding" in response.headers
+    return not is_framed and body.lstrip().startswith(b"{") and not body.rstrip().endswith(b"}")

@@ -16,6 +16,10 @@ class A2AError(Exception):
     """An error that the protocol can carry, whether we raised it or a peer did."""
 
     wire: ClassVar[Wire] = Wire(-32603, 500, "INTERNAL", "INTERNAL_ERROR")
+    retry_after: int | None = None
+    """Seconds to wait before another try."""
+    data: Any = ""
+    """What a peer's error held beside its message."""
 
     def details(self) -> list[Json]:
         info = "type.googleapis.com/google.rpc.ErrorInfo"
@@ -118,6 +122,33 @@ class Unreachable(LinkError):
     """No connection was made, so the request did not arrive."""
 
 
+class BadCertificate(Unreachable):
+    pass
+
+
+class NotFound(MethodNotFound):
+    """HTTP 404 or 405, with no error of the protocol."""
+
+
+class ServerError(A2AError):
+    """HTTP 5xx, with no more telling error of the protocol."""
+
+
+def is_internal(error: A2AError) -> bool:
+    return type(error) in (A2AError, ServerError)
+
+
+def may_pass(error: A2AError) -> bool:
+    """Whether a read that met this error is worth trying again."""
+    return is_internal(error) or isinstance(error, LinkError | RateLimited | Unavailable)
+
+
+def may_be_at_work(error: A2AError) -> bool:
+    """Whether a peer may have taken up a request, since this is not its word on it."""
+    is_unclear = isinstance(error, LinkError | InvalidAgentResponse)
+    return is_unclear and not isinstance(error, Unreachable)
+
+
 _ERRORS = [kind for kind in A2AError.__subclasses__() if "wire" in vars(kind)]
 _BY_CODE = {kind.wire.code: kind for kind in _ERRORS}
 _BY_REASON = {kind.wire.reason: kind for kind in _ERRORS}
@@ -132,4 +163,6 @@ def from_wire(error: Any) -> A2AError:
     for detail in details if isinstance(details, list) else ():
         if isinstance(detail, dict):
             kind = _BY_REASON.get(str(detail.get("reason")), kind)
-    return kind(str(error.get("message") or f"error {code}"))
+    found = kind(str(error.get("message") or f"error {code}"))
+    found.data = error.get("data") or details or ""
+    return found
