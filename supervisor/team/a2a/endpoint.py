@@ -1,23 +1,34 @@
 """How to reach one agent: what its card says, corrected by what it turns out to accept."""
 
+import contextlib
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import quote
+
+import anyio
 
 from protocol import errors
 from protocol.cards import Card, Interface
 from protocol.client import Client, Events, Limits
-from protocol.models import Message
+from protocol.models import Message, Status
 from supervisor.observe import logs
 from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a import discovery
 from supervisor.team.a2a.connection import Connection
-from supervisor.team.a2a.link import Link
+from supervisor.team.a2a.sending import Sending
+from supervisor.team.call import Request
 from supervisor.team.member import Member
+
+NO_TASK = "a2a-supervisor-check"
+"""Asking for this task shows whether we are understood, and starts no work."""
 
 # The 0.3 SDK gives this the code of an internal error. Nothing looser will do: an error that
 # merely mentions streams may have come after the agent did its work.
 _NO_STREAMS = re.compile(r"(HTTP \d+: )?streaming (is )?not supported( by th\w+ agent)?\.?", re.I)
+_WRONG_WAY = errors.MethodNotFound, errors.VersionNotSupported
+# What old servers and gateways say of a method or path that they do not know, among other things.
+_UNCLEAR = errors.InvalidRequest, errors.InvalidParams, errors.ParseError, errors.Forbidden
 
 
 class Endpoint:
@@ -30,7 +41,11 @@ class Endpoint:
         limits: Limits,
     ) -> None:
         self.streams = card.streaming if settings.streaming is None else settings.streaming
+        self.polled = True
+        """Without a stream, we send and then poll. Otherwise the send waits for the end."""
+        self._extensions = card.extensions
         self._ways = discovery.interfaces(settings, card)
+        self._proven = self._doubted = self._keeps_tasks = False
         self._agent, self._settings = agent, settings
         self._connection, self._limits = connection, limits
 
@@ -38,50 +53,115 @@ class Endpoint:
     def way(self) -> Interface:
         return self._ways[0]
 
-    async def send(self, link: Link, message: Message) -> Events:
+    async def send(self, request: Request, message: Message, sending: Sending) -> Events:
         """Send, trying another version, address or no stream only after a flat refusal."""
-        wait = "taskId" in message  # The task id is known, and waiting rules out a stale snapshot.
+        if wanted := [uri for uri in self._extensions if uri in request.extensions]:
+            message = {**message, "extensions": wanted}
+        # With a reply the task id is known, and waiting rules out a stale snapshot.
+        wait = "taskId" in message or not self.polled
+        send = partial(Client.send, message=message, wait=wait, output_modes=request.output_modes)
+        self._doubted = True
         if self.streams:
             try:
-                return await self._try_each(link, lambda client: client.send(message, True))
+                return await self._try_each(request, partial(send, stream=True), sending)
             except errors.A2AError as error:
                 refused = isinstance(error, errors.UnsupportedOperation | errors.MethodNotFound)
                 if not (refused or _NO_STREAMS.fullmatch(str(error))):
                     raise
-        events = await self._try_each(link, lambda client: client.send(message, False, wait))
+        events = await self._try_each(request, partial(send, stream=False), sending)
         if self.streams:
             self.streams = False
-            logs.warning("Agent differs from its card", agent=self._agent.name, streaming=False)
+            self._differs(streaming=False)
         return events
 
-    async def get(self, link: Link, task_id: str) -> Events:
-        return await self._try_each(link, lambda client: client.get(task_id))
+    async def get(self, request: Request, task_id: str) -> Events:
+        events = await self._try_each(request, lambda client: client.get(task_id))
+        self._keeps_tasks = True
+        return events
 
-    async def subscribe(self, link: Link) -> Events:
-        return await self._client(link, self.way).subscribe(link.reader.task_id)
+    async def status(self, request: Request, task_id: str) -> Status:
+        return await _status_in(await self.get(request, task_id))
 
-    async def cancel(self, link: Link) -> None:
-        (await self._try_each(link, lambda client: client.cancel(link.reader.task_id))).close()
+    async def subscribe(self, request: Request, task_id: str) -> Events:
+        return await self._client(request, self.way).subscribe(task_id)
 
-    async def _try_each(self, link: Link, request: Callable[[Client], Awaitable[Events]]) -> Events:
+    async def cancel(self, request: Request, task_id: str) -> Status:
+        return await _status_in(await self._try_each(request, lambda c: c.cancel(task_id)))
+
+    def note_lost_task(self) -> None:
+        """An agent that has never given a task back keeps none, so polling it cannot work."""
+        if self.polled and not (self.streams or self._keeps_tasks):
+            self.polled = False
+            self._differs(polling=False)
+
+    async def settle_doubt(self) -> None:
+        """If no question has been understood yet, look for the way by which one would be."""
+        if self._doubted and not self._proven:
+            self._doubted = False
+            with anyio.move_on_after(10), contextlib.suppress(errors.A2AError):
+                (await self.get(Request("", None), NO_TASK)).close()
+
+    async def _try_each(
+        self,
+        request: Request,
+        ask: Callable[[Client], Awaitable[Events]],
+        sending: Sending | None = None,
+    ) -> Events:
         refusals = []
         for way in self._ways:
             try:
-                events = await request(self._client(link, way))
-            except (errors.MethodNotFound, errors.VersionNotSupported) as error:
+                events = await ask(self._client(request, way, sending))
+            except errors.A2AError as error:
+                if sending and not errors.may_be_at_work(error):
+                    sending.turn_back()
+                if isinstance(error, errors.TaskNotFound):
+                    self._prefer(way)
+                if not await self._is_wrong(request, way, error, harmless=not sending):
+                    raise
                 refusals.append(error)
-                continue
-            if way != self.way:
-                self._ways = [way, *(other for other in self._ways if other != way)]
-                logs.warning(
-                    "Agent differs from its card", agent=self._agent.name, version=way.version
-                )
-            return events
+            else:
+                self._prefer(way)
+                return events
         raise refusals[0]
 
-    def _client(self, link: Link, way: Interface) -> Client:
-        headers = {key: value for key, value in link.headers.items() if key in self._agent.forwards}
+    async def _is_wrong(
+        self, request: Request, way: Interface, error: errors.A2AError, harmless: bool
+    ) -> bool:
+        """Whether an error means that we were not understood, so another way may be tried."""
+        if self._proven or isinstance(error, _WRONG_WAY):
+            return isinstance(error, _WRONG_WAY)
+        if harmless:
+            return isinstance(error, _UNCLEAR) or errors.is_internal(error)
+        if not isinstance(error, _UNCLEAR):
+            return False
+        try:  # The agent may have understood, and objected to the question itself.
+            (await self._client(request, way).get(NO_TASK)).close()
+        except errors.A2AError as second:
+            return isinstance(second, _WRONG_WAY + _UNCLEAR)
+        return False
+
+    def _prefer(self, way: Interface) -> None:
+        self._proven = True
+        if way is not self.way:
+            self._ways = [way, *(other for other in self._ways if other != way)]
+            self._differs(version=way.version)
+
+    def _differs(self, **how: object) -> None:
+        logs.warning("Agent differs from its card", agent=self._agent.name, **how)
+
+    def _client(self, request: Request, way: Interface, sending: Sending | None = None) -> Client:
+        forwards = self._agent.forwards
+        headers = {key: value for key, value in request.headers.items() if key in forwards}
         if header := self._settings.identity_header:
-            headers[header.lower()] = quote(link.caller.id, safe="/:#@%|")
-        headers |= link.trace
-        return Client(self._connection.request, way, headers, self._limits)
+            headers[header.lower()] = quote(request.caller.id, safe="/:#@%|")
+        headers |= request.trace
+        send = partial(self._connection.request, sending=sending)
+        return Client(send, way, headers, self._limits)
+
+
+async def _status_in(events: Events) -> Status:
+    with events:
+        for event in await anext(events, []):
+            if news := event.get("task") or event.get("statusUpdate"):
+                return news["status"]
+    raise errors.InvalidAgentResponse("sent no task")

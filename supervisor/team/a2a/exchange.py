@@ -1,166 +1,244 @@
 """One call on the wire: send once, read, and find the task again if the link breaks."""
 
-import asyncio
 import contextlib
-import time
+import re
+from functools import partial
 
 import anyio
 
 from protocol import errors
 from protocol.client import Events
-from protocol.models import WAITING, Message, State
-from supervisor.errors import NotDelivered
+from protocol.models import TERMINAL, WAITING, Message, State, Status, StreamResponse
+from supervisor.background import Background
+from supervisor.errors import CallError
+from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a.endpoint import Endpoint
-from supervisor.team.a2a.link import Link
+from supervisor.team.a2a.reading import quirks
 from supervisor.team.a2a.reading.reader import ReplyReader
+from supervisor.team.a2a.sending import Sending
+from supervisor.team.call import Request, Sink
+
+UNSENT = errors.Unreachable, errors.RateLimited, errors.Unavailable
+"""The errors after which a message may be sent again, since no work began."""
 
 _RETRIES = (0.1, 0.3)
-_LATE = 30
-"""Seconds that a call which was given up may take to name its task, and so be cancelled."""
+_SILENCE, _LONGEST_SILENCE = 2.0, 30.0
+"""Seconds of a stream's silence between looks at its task, at first and at most."""
+_CONTEXT = re.compile("context|session|thread|conversation", re.I)
 
 
-async def send(endpoint: Endpoint, link: Link, message: Message, idempotent: bool) -> None:
-    """Send a message and read the response. What is then left undone is for `follow`.
+class Exchange:
+    _endpoint: Endpoint
 
-    A question that may have arrived is never sent again, unless its agent is idempotent.
-    """
-    for pause in (*_RETRIES, None):
-        try:
-            with await _open(endpoint, link, message) as events:
-                await _read(link, events, replying="taskId" in message)
-            return
-        except (errors.Unreachable, errors.RateLimited) as error:
-            if pause is None:
-                raise NotDelivered(str(error)) from None
-            if isinstance(error, errors.RateLimited):
-                pause = min(error.retry_after or pause, 5)
-        except errors.LinkError as error:
-            if link.reader.task_id:
-                return
-            if pause is None or not idempotent:
-                raise errors.LinkError(f"outcome unknown: {error}") from None
-            link.reader.restart()
-        except (errors.UnsupportedOperation, errors.InvalidParams):
-            if "taskId" in message and await _has_moved_on(endpoint, link):
-                return  # It went on by itself, as after a sign-in, and so refused the reply.
-            raise
-        await anyio.sleep(pause)
+    def __init__(self, request: Request, sink: Sink, settings: AgentSettings, size: int) -> None:
+        self.reader = ReplyReader(request.task_id, request.pause.artifacts if request.pause else ())
+        self.sending = Sending()
+        self._request, self._sink, self._settings, self._size = request, sink, settings, size
+        self._lost_one = self._heard = False
+        self._may_look = True
 
+    @property
+    def running(self) -> bool:
+        """Whether the agent may be at work."""
+        is_out = self.reader.task_id or self.sending.left or self._lost_one
+        return bool(is_out) and not self.reader.done
 
-async def follow(endpoint: Endpoint, link: Link, patience: float) -> None:
-    """Stay with a task to its end, through faults that last up to `patience` seconds."""
-    reader = link.reader
-    if not reader.task_id:
-        raise errors.LinkError("outcome unknown: its stream ended with no task or final state")
-    polls, subscribes = True, endpoint.streams
-    pause, last_contact = 0.05, time.monotonic()
-    while True:
-        fault: errors.A2AError | None = None
-        try:
-            if polls:
-                await _poll(endpoint, link)
-                last_contact = time.monotonic()
-        except errors.A2AError as error:
-            polls, fault = _may_pass(error), error
-        # A subscriber makes the official 0.3 SDK store each chunk twice in its task.
-        harmless = endpoint.way.version != "0.3" or not polls
-        if subscribes and harmless and not reader.done:
+    async def run(self, endpoint: Endpoint, background: Background) -> None:
+        """Read until the reader is done. Raises `A2AError` or `CallError`."""
+        self._endpoint, reader = endpoint, self.reader
+        if message := _message(self._request):
+            send = partial(self._send, message)
+            await self.sending.run(background, send, named=lambda: bool(reader.task_id))
+        if not reader.done:
+            await self._follow()
+
+    async def _send(self, message: Message) -> None:
+        """A question that may have arrived is never sent again, unless its agent is idempotent."""
+        for pause in (*_RETRIES, None):
             try:
-                await _subscribe(endpoint, link, reconcile=polls)
-                last_contact, fault = time.monotonic(), None
+                with await self._open(message) as events:
+                    return await self._read(events, replying="taskId" in message)
+            except UNSENT as error:
+                pause = pause and max(pause, _asked_wait(error))
+                if not pause or anyio.current_time() + pause >= self._request.deadline:
+                    raise
+            except errors.LinkError as error:
+                if self.reader.task_id:
+                    return None
+                if pause is None or self.sending.withdrawn or not self._settings.idempotent:
+                    raise errors.LinkError(f"outcome unknown: {error}") from None
+                self._lost_one = True
+                self.reader.restart()
+            except (errors.UnsupportedOperation, errors.InvalidParams):
+                status = await self._look() if "taskId" in message else None
+                if status and status["state"] not in WAITING:
+                    return None  # It went on by itself, as after a sign-in, and refused the reply.
+                raise
+            await anyio.sleep(pause)
+        return None
+
+    async def _open(self, message: Message) -> Events:
+        try:
+            return await self._endpoint.send(self._request, message, self.sending)
+        except errors.A2AError as error:
+            if "taskId" in message or not _refuses(message.get("contextId"), error):
+                raise
+        del message["contextId"]
+        return await self._endpoint.send(self._request, message, self.sending)
+
+    async def _follow(self) -> None:
+        """Stay with a task to its end, through faults that last up to `reconnect` seconds."""
+        if not self.reader.task_id:
+            raise errors.LinkError("outcome unknown: its stream ended with no task or final state")
+        polls, subscribes = True, self._endpoint.streams
+        pause, last_contact = 0.05, anyio.current_time()
+        while True:
+            fault: errors.A2AError | None = None
+            try:
+                if polls:
+                    await self._poll()
+                    last_contact = anyio.current_time()
             except errors.A2AError as error:
-                subscribes = _may_pass(error)
-                fault = fault or (None if polls else error)
-        if reader.done:
-            return
-        if fault and (not (polls or subscribes) or time.monotonic() - last_contact > patience):
-            raise errors.LinkError(f"outcome unknown: {fault}")
-        await anyio.sleep(pause := min(pause * 1.5, 2))
+                polls, fault = errors.may_pass(error), error
+            # A subscriber makes the official 0.3 SDK store each chunk twice in its task.
+            harmless = self._endpoint.way.version != "0.3" or not polls
+            if subscribes and harmless and not (self.reader.done or _asked_wait(fault)):
+                try:
+                    await self._subscribe(reconcile=polls)
+                    last_contact, fault = anyio.current_time(), None
+                except errors.A2AError as error:
+                    subscribes = errors.may_pass(error)
+                    fault = fault or (None if polls else error)
+            if self.reader.done:
+                return
+            if not polls and self.sending.left:
+                self._endpoint.note_lost_task()
+            if wait := _asked_wait(fault):
+                last_contact = anyio.current_time() + wait
+            is_late = anyio.current_time() - last_contact > self._settings.reconnect
+            if fault and (is_late or not (polls or subscribes)):
+                raise errors.LinkError(f"outcome unknown: {fault}")
+            await anyio.sleep(max(wait, pause := min(pause * 1.5, 2)))
 
+    async def _poll(self) -> None:
+        with await self._endpoint.get(self._request, self.reader.task_id) as events:
+            await self._read(events)
 
-async def needs_auth(endpoint: Endpoint, link: Link) -> bool:
-    """Whether a task still seems to need authorisation. Raises `A2AError` if we can never tell."""
-    try:
-        return await _state(endpoint, link) == State.AUTH_REQUIRED
-    except (errors.A2AError, TimeoutError) as error:
-        if isinstance(error, errors.A2AError) and not _may_pass(error):
-            raise
-        return True
+    async def _subscribe(self, reconcile: bool) -> None:
+        """Follow the task's stream for as long as it lasts."""
+        with await self._endpoint.subscribe(self._request, self.reader.task_id) as events:
+            if not events.starts_with_task:
+                raise errors.UnsupportedOperation("its subscription leaves out what we missed")
+            with contextlib.suppress(errors.LinkError):
+                await self._read(events)
+        if reconcile and self.reader.state == State.COMPLETED:
+            # A server may drop or double an event between its snapshot and its stream.
+            with self._briefly(2), contextlib.suppress(errors.A2AError):
+                await self._poll()
 
+    async def _read(self, events: Events, replying: bool = False) -> None:
+        """Read until the reader is done, the stream ends, or its task stops without a word."""
+        if replying and events.is_stream and events.starts_with_task:
+            self._take(_as_working(await anext(events)))
+        silence = _SILENCE
+        while True:
+            self._heard = False
+            with self._briefly(silence, least=0.1):
+                await self._listen(events)
+                break
+            if not self._heard and await self._has_stopped():
+                with self._briefly(0.05):  # Its last events may have come while we looked.
+                    await self._listen(events)
+                break
+            silence = _SILENCE if self._heard else min(2 * silence, _LONGEST_SILENCE)
+        if self.reader.done and not events.exhausted:
+            await self._read_rest(events)
 
-async def _has_moved_on(endpoint: Endpoint, link: Link) -> bool:
-    with contextlib.suppress(errors.A2AError, TimeoutError):
-        return await _state(endpoint, link) not in WAITING
-    return False
+    async def _listen(self, events: Events) -> None:
+        async for batch in events:
+            self._heard = True
+            self._take(batch)
+            if self.reader.done or (self.sending.withdrawn and self.reader.task_id):
+                return
+        self.reader.end_of_stream()
+        self._take([])
 
-
-async def _state(endpoint: Endpoint, link: Link) -> State:
-    reader = ReplyReader()
-    with anyio.fail_after(10), await endpoint.get(link, link.reader.task_id) as events:
-        reader.take(await anext(events, []))
-    return reader.state
-
-
-def _may_pass(error: errors.A2AError) -> bool:
-    """Whether a read is worth trying again."""
-    is_internal = type(error) is errors.A2AError
-    return is_internal or isinstance(error, errors.LinkError | errors.RateLimited)
-
-
-async def _open(endpoint: Endpoint, link: Link, message: Message) -> Events:
-    opening = asyncio.ensure_future(endpoint.send(link, message))
-    try:
-        return await asyncio.shield(opening)
-    except asyncio.CancelledError:
-        # The question is on its way. Only the task id in the response lets us cancel it.
-        link.reading = asyncio.ensure_future(_learn_task_id(opening, link))
-        raise
-
-
-async def _learn_task_id(opening: "asyncio.Future[Events]", link: Link) -> None:
-    # A RuntimeError means that the session has closed, at shutdown.
-    with contextlib.suppress(errors.A2AError, TimeoutError, RuntimeError):
-        async with asyncio.timeout(_LATE):
-            with await opening as events:
-                link.reader.take(await anext(events, []))
-
-
-async def _read(link: Link, events: Events, replying: bool = False) -> None:
-    reader = link.reader
-    async for batch in events:
-        task = batch[0].get("task") if replying and not events.exhausted else None
-        if task and task["status"]["state"] in WAITING:  # As it was before our reply.
-            task["status"] = {"state": State.WORKING}
-        replying = False
-        reader.take(batch)
-        link.on_read()
-        if reader.done:
-            break
-    else:
-        reader.end_of_stream()
-    if not events.exhausted:
-        # Reading to the end frees the connection for the next call, and some agents send their
-        # Task after their final status. Others never close, so the wait is short.
-        with anyio.move_on_after(0.05 if reader.size else 1), contextlib.suppress(errors.A2AError):
+    async def _read_rest(self, events: Events) -> None:
+        """Reading to the end frees the connection for the next call, and some agents send their
+        Task after their final status. Others never close, so the wait is short."""
+        with self._briefly(0.05 if self.reader.size else 1), contextlib.suppress(errors.A2AError):
             async for batch in events:
-                if reader.state not in WAITING:
-                    reader.take(batch)
-    link.on_read()
+                if self.reader.state not in WAITING:
+                    self._take(batch)
+
+    def _take(self, batch: list[StreamResponse]) -> None:
+        reader = self.reader
+        reader.take(batch)
+        self._sink.attach(reader.task_id, reader.context_id)
+        drained = reader.drain()
+        if reader.size > self._size:
+            raise CallError(f"its reply is over the limit of {self._size} bytes")
+        if not self.sending.withdrawn:
+            for kind, text in drained:
+                self._sink.show(kind, text)
+
+    async def _has_stopped(self) -> bool:
+        if not (status := await self._look()):
+            return False
+        # A task may show its last question for as long as it works on our reply.
+        said = status["message"]["parts"] if "message" in status else None
+        is_new = not self._request.pause or said not in (None, self._request.pause.asked)
+        return status["state"] in TERMINAL or (status["state"] in WAITING and is_new)
+
+    async def _look(self) -> Status | None:
+        if self.reader.task_id and self._may_look:
+            try:
+                with self._briefly(5):
+                    return await self._endpoint.status(self._request, self.reader.task_id)
+            except errors.A2AError as error:
+                self._may_look = errors.may_pass(error) and not _asked_wait(error)
+        return None
+
+    def _briefly(self, seconds: float, least: float = 0) -> anyio.CancelScope:
+        """A wait that we could do without, which must leave the call time to finish."""
+        spare = (self._request.deadline - anyio.current_time()) / 2
+        return anyio.move_on_after(max(min(seconds, spare), least))
 
 
-async def _poll(endpoint: Endpoint, link: Link) -> None:
-    with await endpoint.get(link, link.reader.task_id) as events:
-        await _read(link, events)
+def _message(request: Request) -> Message | None:
+    if request.parts is None:
+        return None
+    pause, parts = request.pause, request.all_parts
+    message: Message = {
+        "messageId": request.id,
+        "role": "ROLE_USER",
+        "parts": quirks.shape_reply(pause.asked, parts) if pause else parts,
+        "metadata": request.metadata,
+    }
+    if request.task_id:
+        message["taskId"] = request.task_id
+    if request.context_id:
+        message["contextId"] = request.context_id
+    return message
 
 
-async def _subscribe(endpoint: Endpoint, link: Link, reconcile: bool) -> None:
-    """Follow the task's stream for as long as it lasts."""
-    with await endpoint.subscribe(link) as events:
-        if not events.starts_with_task:
-            raise errors.UnsupportedOperation("its subscription leaves out what we missed")
-        with contextlib.suppress(errors.LinkError):
-            await _read(link, events)
-    if reconcile and link.reader.state == State.COMPLETED:
-        # A server may drop or double an event between its snapshot and its stream.
-        with anyio.move_on_after(2), contextlib.suppress(errors.A2AError):
-            await _poll(endpoint, link)
+def _as_working(batch: list[StreamResponse]) -> list[StreamResponse]:
+    """The stream of a reply may open with the task as it was before that reply."""
+    if batch[0]["task"]["status"]["state"] in WAITING:
+        batch[0]["task"]["status"] = {"state": State.WORKING}
+    return batch
+
+
+def _asked_wait(error: errors.A2AError | None) -> float:
+    return (error and error.retry_after) or 0
+
+
+def _refuses(context_id: str | None, error: errors.A2AError) -> bool:
+    """Whether a new question was turned away for its context. A2A has no code for that."""
+    if not context_id:
+        return False
+    if isinstance(error, errors.TaskNotFound | errors.NotFound):  # It named nothing else.
+        return True
+    invalid = errors.InvalidParams, errors.InvalidRequest, errors.UnsupportedOperation
+    said = f"{error} {error.data}"
+    return isinstance(error, invalid) and bool(context_id in said or _CONTEXT.search(said))

@@ -1,41 +1,26 @@
 """An agent on the network: its card, its health, and its calls."""
 
-import asyncio
 import time
-from functools import partial
 
 import anyio
 from yarl import URL
 
 from protocol import client, errors
 from protocol.cards import Card
-from protocol.models import Message, State, is_prose
+from protocol.models import TERMINAL, State, is_prose
 from supervisor.background import Background
-from supervisor.core.caller import Caller
-from supervisor.errors import CallError, NotDelivered, ProbeError
+from supervisor.errors import CallError, ProbeError
 from supervisor.observe import logs
 from supervisor.settings.members import AgentSettings
 from supervisor.settings.schema import Limits
-from supervisor.team.a2a import discovery, exchange
+from supervisor.team.a2a import control, discovery
 from supervisor.team.a2a.breaker import Breaker
-from supervisor.team.a2a.connection import Connection, new_session
+from supervisor.team.a2a.connection import Connection
 from supervisor.team.a2a.endpoint import Endpoint
-from supervisor.team.a2a.link import Link
-from supervisor.team.a2a.reading import quirks
+from supervisor.team.a2a.exchange import UNSENT, Exchange
 from supervisor.team.a2a.reading.outcome import outcome_of
-from supervisor.team.a2a.reading.reader import ReplyReader
 from supervisor.team.call import Failure, Outcome, Request, Sink
 from supervisor.team.member import Member
-
-_ADVICE = {
-    "HTTP 401": "set its headers or oauth",
-    "HTTP 403": "set its headers or oauth",
-    "HTTP 5": "see its log",
-    "certificate": "set its ca",
-    "card at": "correct its url, or set card and endpoint",
-    "HTTP 40": "correct its url, or set endpoint",
-    "OAuth": "correct its oauth settings",
-}
 
 
 class A2AMember(Member):
@@ -45,196 +30,155 @@ class A2AMember(Member):
         url = URL(settings.url)
         super().__init__(name or f"{url.host}-{url.port}", settings)
         self.unnamed = not name
-        self.address = str(url.with_user(None).with_query(None))
-        if settings.endpoint:
-            self.address += f" {URL(settings.endpoint).with_user(None).with_query(None)}"
-        self._reply_size = limits.reply_size
+        places = filter(None, (settings.url, settings.endpoint))
+        self.address = " ".join(str(URL(p).with_user(None).with_query(None)) for p in places)
         self.forwards = frozenset(header.lower() for header in settings.forward_headers)
-        self.connection = Connection(self.name, settings)
-        self.endpoint: Endpoint | None = None
         self.breaker = Breaker()
-        self._limits = client.Limits(limits.event_size, limits.json_depth)
+        self._connection = Connection(self.name, settings)
+        self._limits = limits
+        self._endpoint: Endpoint | None = None
         if settings.card:
-            self._adopt(discovery.card_from_file(self.name, settings.card))
+            self._adopt(discovery.card_from_file(self.name, settings))
+        elif settings.endpoint:  # It can be called whatever becomes of its card.
+            self._endpoint = self._endpoint_for(Card())
 
     @property
     def trouble(self) -> str:
         return self.problem or ("its calls keep failing" if self.breaker.tripped else "")
 
     def start(self, background: Background) -> None:
-        self.connection.session = new_session()
+        self._background = background
+        self._connection.start(background)
 
     async def close(self) -> None:
-        await self.connection.session.close()
+        await self._connection.close()
 
     async def refresh(self) -> None:
         """Read the card again, and so learn whether the agent is up."""
+        try:
+            await self._read_card()
+        except errors.A2AError:
+            return
+        if self._endpoint:
+            await self._endpoint.settle_doubt()
+
+    async def call(self, request: Request, sink: Sink) -> Outcome:
+        exchange = request.own = Exchange(request, sink, self.options, self._limits.reply_size)
+        if not (request.task_id or self.breaker.admits(request.caller.id)):
+            return Failure(f"skipped after repeated failures: {self.problem or 'see the log'}")
+        began, endpoint = time.monotonic(), None
+        try:
+            endpoint = await self._reach(self.options.reconnect if request.task_id else 0)
+            await exchange.run(endpoint, self._background)
+        except (errors.A2AError, CallError) as error:
+            reason = self._redact(request, str(error))
+            unreachable = not endpoint or isinstance(error, errors.Unreachable)
+            if unreachable:
+                self.problem = reason
+            if unreachable or isinstance(error, (errors.LinkError, errors.ServerError, *UNSENT)):
+                self._note_failure(request, began, unreachable)
+            unsent = request.parts is not None and (unreachable or isinstance(error, UNSENT))
+            return Failure(reason, undelivered=unsent, running=exchange.running)
+        self.breaker.reset()
+        self.problem = ""
+        return self._outcome(request, exchange)
+
+    async def cancel(self, request: Request) -> bool:
+        exchange: Exchange | None = request.own
+        if exchange:
+            await exchange.sending.over()
+            if exchange.reader.state in TERMINAL:
+                return True
+        if not (task_id := exchange.reader.task_id if exchange else request.task_id):
+            return bool(exchange and not exchange.running)
+        try:
+            await control.stop(await self._reach(), request, task_id)
+        except errors.A2AError as error:
+            reason = self._redact(request, str(error))
+            logs.warning("Agent did not cancel", **request.ids, agent=self.name, error=reason)
+            return False
+        return True
+
+    async def watch(self, request: Request) -> bool:
+        while not self._endpoint:
+            await anyio.sleep(1)
+        return await control.authorised(self._endpoint, request)
+
+    async def probe(self) -> list[str]:
+        try:
+            await control.knock(endpoint := await self._reach())
+        except errors.A2AError as error:
+            advice = control.advice(error, has_card=self._endpoint is not None)
+            raise ProbeError(f"{self._connection.redact(str(error))}; {advice}") from None
+        plain = "is polled" if endpoint.polled else "is waited for"
+        notes = [f"A2A {endpoint.way.version} over {endpoint.way.binding}"]
+        notes.append("streams" if endpoint.streams else plain)
+        required = self.card.required_extensions if self.card else ()
+        notes += [f"requires the extension {uri}, which we do not speak" for uri in required]
+        return notes if self.examples else [*notes, "add examples to help the router"]
+
+    def note_timeout(self, request: Request) -> None:
+        self._note_failure(request, time.monotonic())
+
+    def _outcome(self, request: Request, exchange: Exchange) -> Outcome:
+        reader = exchange.reader
+        if reader.state == State.AUTH_REQUIRED:
+            # It may quote the token that it refused. A short value may be part of an address.
+            for part in filter(is_prose, reader.closing):
+                part["text"] = self._redact(request, part["text"], shortest=12)
+        outcome = outcome_of(reader, self.name)
+        if isinstance(outcome, Failure):
+            return outcome._replace(reason=self._redact(request, outcome.reason))
+        return outcome
+
+    def _note_failure(self, request: Request, began: float, unreachable: bool = False) -> None:
+        was_tripped = self.breaker.tripped
+        self.breaker.failed(request.caller.id, began, unreachable)
+        if self.breaker.tripped and not was_tripped:
+            logs.warning("Agent keeps failing; will skip it and probe", agent=self.name)
+
+    def _redact(self, request: Request, text: str, shortest: int = 6) -> str:
+        return self._connection.redact(text, request.headers.values(), shortest)
+
+    async def _reach(self, patience: float = 0) -> Endpoint:
+        """Raises `A2AError` if for that long it has no card."""
+        give_up = time.monotonic() + patience
+        while not self._endpoint:
+            try:
+                await self._read_card()
+            except errors.A2AError:
+                if time.monotonic() >= give_up:
+                    raise
+                await anyio.sleep(0.25)
+        return self._endpoint
+
+    async def _read_card(self) -> None:
         if self.options.card:
             return
         try:
-            self._adopt(await discovery.fetch_card(self.connection, self.options))
+            self._adopt(await discovery.fetch_card(self._connection, self.options))
         except errors.A2AError as error:
-            if not (self.options.endpoint and isinstance(error, errors.MethodNotFound)):
-                problem = self.connection.redact(str(error))
+            # With an endpoint it needs no card, so only a fault that may pass is a problem.
+            if errors.may_pass(error) or not self.options.endpoint:
+                problem = self._connection.redact(str(error))
                 if not self.problem:
                     logs.warning("Agent is down; will keep trying", agent=self.name, error=problem)
                 self.problem = problem
-                return
-            self._adopt(Card())
+                raise
+            if not (self.card or isinstance(error, errors.NotFound)):
+                problem = self._connection.redact(str(error))
+                logs.warning("Agent is called without its card", agent=self.name, error=problem)
+            self._adopt(self.card or Card())
         if self.problem:
             logs.info("Agent is back", agent=self.name)
             self.breaker.reset()
         self.problem = ""
 
-    async def call(self, request: Request, sink: Sink) -> Outcome:
-        link = request.own = _link(request)
-        link.on_read = partial(self._relay, link.reader, sink)
-        outcome: Outcome
-        try:
-            await self._ask(link, _message(request))
-            link.on_read()
-            if link.reader.state == State.AUTH_REQUIRED:
-                # It may quote the token that it refused. A short value may be part of an address.
-                for part in filter(is_prose, link.reader.closing):
-                    part["text"] = self.redact(link, part["text"], shortest=12)
-            outcome = outcome_of(link.reader, self.name)
-        except CallError as error:
-            unsent = isinstance(error, NotDelivered)
-            running = bool(link.reader.task_id) and not link.reader.done
-            outcome = Failure(str(error), undelivered=unsent, running=running)
-        if isinstance(outcome, Failure):
-            return outcome._replace(reason=self.redact(link, outcome.reason))
-        return outcome
-
-    def _relay(self, reader: ReplyReader, sink: Sink) -> None:
-        sink.attach(reader.task_id, reader.context_id)
-        drained = reader.drain()
-        if reader.size > self._reply_size:
-            raise CallError(f"its reply is over the limit of {self._reply_size} bytes")
-        for kind, text in drained:
-            sink.show(kind, text)
-
-    async def _ask(self, link: Link, message: Message | None) -> None:
-        is_new, began = not link.reader.task_id, time.monotonic()
-        if is_new and not self.breaker.admits():
-            raise CallError(f"skipped after repeated failures: {self.problem or 'see the log'}")
-        try:
-            endpoint = await self._reach(0 if is_new else self.options.reconnect)
-            if message:
-                await exchange.send(endpoint, link, message, self.options.idempotent)
-            if not link.reader.done:
-                await exchange.follow(endpoint, link, self.options.reconnect)
-        except NotDelivered as error:
-            self.problem = self.redact(link, str(error))
-            self._note_failure(began)
-            raise
-        except errors.A2AError as error:
-            if isinstance(error, errors.LinkError) or str(error).startswith("HTTP 5"):
-                self._note_failure(began)
-            raise CallError(str(error)) from None
-        self.breaker.reset()
-        self.problem = ""
-
-    async def cancel(self, request: Request) -> bool:
-        link: Link = request.own or _link(request)
-        while link.reading and not link.reading.done():
-            await asyncio.wait([link.reading])
-        if not link.reader.task_id:
-            return False
-        try:
-            with anyio.fail_after(10):
-                await (await self._reach(0)).cancel(link)
-        except (errors.A2AError, NotDelivered, TimeoutError) as error:
-            reason = self.redact(link, str(error)) or "no response"
-            logs.warning("Agent did not cancel", **link.ids, agent=self.name, error=reason)
-            return False
-        return True
-
-    async def watch(self, request: Request) -> bool:
-        link, pause = _link(request), 0.1
-        try:
-            while not self.endpoint or await exchange.needs_auth(self.endpoint, link):
-                await anyio.sleep(pause := min(pause * 1.5, 5))
-        except errors.A2AError:
-            return False
-        return True
-
-    async def probe(self) -> list[str]:
-        try:
-            endpoint = await self._probe()
-        except CallError as error:
-            known = (advice for sign, advice in _ADVICE.items() if sign in str(error))
-            raise ProbeError(f"{error}; {next(known, 'start it, or correct its url')}") from None
-        card, way = self.card or Card(), endpoint.way
-        notes = [f"A2A {way.version} over {way.binding}"]
-        notes.append("streams" if endpoint.streams else "is polled")
-        notes += [
-            f"requires the extension {uri}, which we do not speak"
-            for uri in card.required_extensions
-        ]
-        return notes if self.examples else [*notes, "add examples to help the router"]
-
-    async def _probe(self) -> Endpoint:
-        """Check that it speaks A2A and takes our credentials, without starting any work."""
-        link, endpoint = Link(ReplyReader(), Caller(), {}), await self._reach(0)
-        try:
-            with anyio.fail_after(10):
-                (await endpoint.get(link, "a2a-supervisor-check")).close()
-        except TimeoutError:
-            raise CallError("no response within 10 s") from None
-        except errors.A2AError as error:  # One such as "task not found" shows that it is there.
-            is_rpc = endpoint.way.binding == "JSONRPC"
-            faults = ("HTTP 5", "HTTP 404", "HTTP 405") if is_rpc else ("HTTP 5",)
-            kinds = errors.LinkError, errors.Refusal, errors.InvalidAgentResponse
-            if isinstance(error, kinds) or str(error).startswith(faults):
-                raise CallError(self.redact(link, str(error))) from None
-        return endpoint
-
-    def note_timeout(self, request: Request) -> None:
-        self._note_failure(time.monotonic())
-
-    def _note_failure(self, began: float) -> None:
-        was_tripped = self.breaker.tripped
-        self.breaker.failed(began)
-        if self.breaker.tripped and not was_tripped:
-            logs.warning("Agent keeps failing; will skip it and probe", agent=self.name)
-
-    def redact(self, link: Link, text: str, shortest: int = 6) -> str:
-        return self.connection.redact(text, link.headers.values(), shortest)
-
-    async def _reach(self, patience: float) -> Endpoint:
-        give_up = time.monotonic() + patience
-        while not self.endpoint:
-            await self.refresh()
-            if not self.endpoint:
-                if time.monotonic() >= give_up:
-                    raise NotDelivered(self.problem)
-                await anyio.sleep(0.25)
-        return self.endpoint
-
     def _adopt(self, card: Card) -> None:
         if card != self.card:  # Otherwise keep what we have learnt of how it really behaves.
             self.card, self.changed = card, time.time()
-            self.endpoint = Endpoint(self, self.options, card, self.connection, self._limits)
+            self._endpoint = self._endpoint_for(card)
 
-
-def _link(request: Request) -> Link:
-    reader = ReplyReader(request.task_id, request.pause.artifacts if request.pause else ())
-    return Link(reader, request.caller, request.headers, request.trace, request.ids)
-
-
-def _message(request: Request) -> Message | None:
-    if request.parts is None:
-        return None
-    pause, parts = request.pause, request.all_parts
-    message: Message = {
-        "messageId": request.id,
-        "role": "ROLE_USER",
-        "parts": quirks.shape_reply(pause.asked, parts) if pause else parts,
-        "metadata": request.metadata,
-    }
-    if request.task_id:
-        message["taskId"] = request.task_id
-    if request.context_id:
-        message["contextId"] = request.context_id
-    return message
+    def _endpoint_for(self, card: Card) -> Endpoint:
+        limits = client.Limits(self._limits.event_size, self._limits.json_depth)
+        return Endpoint(self, self.options, card, self._connection, limits)

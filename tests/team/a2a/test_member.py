@@ -219,7 +219,7 @@ async def test_an_agent_that_keeps_failing_is_skipped_and_then_probed(world, mon
     assert not (await (await team.http("GET", "/team")).json())["agents"][0]["healthy"]
     assert logged("Agent keeps failing; will skip it and probe") == [{"agent": "x"}]
     agent.respond = None
-    team.supervisor._engine.team.get("x").breaker._until = 0
+    monkeypatch.setattr(breaker, "PAUSE", 0)
     assert [(await team.stream("q")).state for _ in "12"] == ["completed"] * 2
 
 
