@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supervisor.planning.routing.profiles import Profile
-from supervisor.planning.routing.router import Bars, Choice, Router, Scores
+from supervisor.planning.routing.router import Choice, Router, Scores
 from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, name_words
 from supervisor.planning.routing.words import WordRouter
 
@@ -22,9 +22,7 @@ _MAX_TOKENS = 128
 _ENGLISH_VOCABULARY = range(30_500, 30_600)  # BERT's, which most English-only models share.
 _UNRELATED = ("The soup is cold.", "Who signed this treaty?", "Compile the kernel.", "Owls hunt.")
 
-_NEAREST_TOPIC = 0.7  # Its share of the score; the card as a whole has the rest.
-_WORDS = 2.0  # Word scores are small, and they know the jargon that the model does not.
-_BARE_CARD = 0.15  # A question is further from a description than from an example.
+_WORDS = 0.4  # Their share of the score: they know the jargon that the model does not.
 _NEW_SUBJECT = 0.15  # The lead over the previous agents that ends a follow-up.
 
 
@@ -83,7 +81,7 @@ class Embedder:
 
 
 class EmbeddingRouter(Router):
-    bars = Bars(fit=0.345, request=0.07, fragment=0.17, crowd=0.065, rival=0.7)
+    bar = (0.12, 0.041)
 
     def __init__(self, profiles: Sequence[Profile], embedder: Embedder) -> None:
         self._embedder = embedder
@@ -102,19 +100,14 @@ class EmbeddingRouter(Router):
         if not passage.words:
             return {}
         words = self.index.score(passage, team)
-        # A clause of a word or two is close to too many things.
-        trust = len(passage.content) / (len(passage.content) + 1.2) if passage.is_clause else 1
-        scores = {}
-        for agent in team:
-            card, *topics = self._embedder.similarity(self._cards[agent].all, passage.text).tolist()
-            meaning = _NEAREST_TOPIC * max(card, *topics) + (1 - _NEAREST_TOPIC) * card
-            meaning += _BARE_CARD / (1 + self.index.examples[agent] / 2)
-            scores[agent] = trust * meaning + _WORDS * words.get(agent, 0)
-        return scores
+        return {
+            agent: (1 - _WORDS) * float(self._nearness(passage, agent).max())
+            + _WORDS * words.get(agent, 0)
+            for agent in team
+        }
 
     def explain(self, passage: Passage, agent: str) -> str:
-        card = self._cards[agent]
-        nearest = card.labels[self._embedder.similarity(card.all[1:], passage.text).argmax()]
+        nearest = self._cards[agent].labels[self._nearness(passage, agent).argmax()]
         shared = ", ".join(self.index.shared(passage, agent)[:4])
         return f"close to {nearest}" + (f"; matches {shared}" if shared else "")
 
@@ -126,6 +119,9 @@ class EmbeddingRouter(Router):
             for name in (agent, *previous)
         )
         return not passage.points_back and bool(new - max(old) >= _NEW_SUBJECT)
+
+    def _nearness(self, passage: Passage, agent: str) -> Array:
+        return self._embedder.similarity(self._cards[agent].centres, passage.text)
 
 
 class _Card:
@@ -142,9 +138,8 @@ class _Card:
                 groups.append(texts)
                 stated += filter(None, [heading])
         sums = np.array([np.sum([embedder.embed(text) for text in group], 0) for group in groups])
-        whole = sums.sum(axis=0) + sums[0]  # The description is worth two examples.
-        self.all = _unit(np.vstack([whole, sums]))
-        """The whole card, then one row for each label."""
+        self.centres = _unit(sums)
+        """One row for each label."""
         self.stated = np.array([embedder.embed(text) for text in stated])
         """What the card says that the agent does, without the incidental words of examples."""
 

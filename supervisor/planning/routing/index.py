@@ -1,6 +1,7 @@
 """The words on a team's cards, weighted by how well each tells the agents apart."""
 
 import math
+import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
@@ -15,18 +16,22 @@ from supervisor.planning.routing.text import Passage
 Vector = dict[str, float]
 
 _STEMMERS = {name: SnowballStemmer(name) for name in ("english", "russian", "arabic")}
-_UNKNOWN = 1.5  # A term on no card weighs most: it is a sign that the question is for nobody.
-_CLAUSE_PADDING = 3  # Keeps a clause of one or two words from looking like a perfect match.
-_MARGIN = 0.2
-_LEARNING_RATE = 0.2
-_MAX_LESSONS = 1000  # Bounds the time to build.
+_PAIR = 0.6  # The weight of two words in a row, beside a word's 1.
+_SPELLING = 0.8  # That of all a word's runs of four letters together.
+_SOFTNESS = 0.5  # How little one sample may bend the weights.
+_TOLERANCE = 0.03  # What another agent may score on a sample. Above 0, the weights stay sparse.
+_NEGLIGIBLE = 0.02  # A smaller weight only costs time.
+_PASSES = 2
 
 
 class WordIndex:
     def __init__(self, profiles: Sequence[Profile]) -> None:
         cards = {profile.name: list(_samples(profile)) for profile in profiles}
         self.examples = {p.name: sum(len(t.examples) for t in p.topics) for p in profiles}
-        self._known = {agent: set[str]().union(*samples) for agent, samples in cards.items()}
+        self._known = {
+            agent: {key for words in samples for word in words for key in _keys(word)}
+            for agent, samples in cards.items()
+        }
         self._subjects = {profile.name: _subjects(profile) for profile in profiles}
         # A name that another card uses may be meant as an ordinary word.
         self._names = {
@@ -35,35 +40,28 @@ class WordIndex:
             for name in _spellings(profile)
             if not any(_stem(name) in self._known[a] for a in cards if a != profile.name)
         }
+        lessons = [(agent, _terms(words)) for agent in cards for words in cards[agent] if words]
         size = max(len(cards), 8)  # Among a few agents, a word on two cards is still rare.
-        spread = Counter(term for known in self._known.values() for term in known)
-        self._rarity = {t: math.log(1 + size / n, 1 + size) ** 1.15 for t, n in spread.items()}
-        self._weights: dict[str, Vector] = {term: {} for term in spread}
-        lessons: list[tuple[str, Vector]] = []
-        for agent, samples in cards.items():
-            total: Vector = defaultdict(float)
-            for sample in samples:
-                lessons.append((agent, vector := _unit(self._weigh(sample))))
-                for term, weight in vector.items():
-                    total[term] += weight
-            for term, weight in _unit({t: weight**0.8 for t, weight in total.items()}).items():
-                self._weights[term][agent] = weight
-        for agent, vector in lessons[:: len(lessons) // _MAX_LESSONS + 1]:
-            self._separate(agent, vector)
+        spread = Counter(term for _, term in {(a, term) for a, terms in lessons for term in terms})
+        self._rarity = {term: math.log(1 + size / n, 1 + size) for term, n in spread.items()}
+        self._weights: dict[str, Vector] = {term: defaultdict(float) for term in spread}
+        self._learn([(agent, _unit(self._weigh(terms))) for agent, terms in lessons])
+        for term, weights in self._weights.items():
+            self._weights[term] = {a: w for a, w in weights.items() if abs(w) > _NEGLIGIBLE}
 
     def score(self, passage: Passage, team: Sequence[str]) -> Vector:
-        """About the cosine between the passage and each card that shares a term with it."""
+        """Near 1 for one of an agent's own examples. Agents that score nothing are left out."""
         vector = self._weigh(_terms(passage.words))
-        length = math.hypot(*vector.values(), _CLAUSE_PADDING * passage.is_clause)
-        sums = self._multiply(vector)
-        scores = {agent: sums[agent] / length for agent in team if agent in sums}
-        if keys := {key for word in passage.content for key in _keys(word)}:
-            # Phrasing alone ("what is the") is evidence only from a card with many examples.
-            enough = 10 if passage.is_clause else 50
-            for agent in scores:
-                if self.examples[agent] < enough and keys.isdisjoint(self._known[agent]):
-                    scores[agent] *= self.examples[agent] / enough
-        return scores
+        length, sums = math.hypot(*vector.values()), self._multiply(vector)
+        least = _NEGLIGIBLE * length / 2
+        scores = {agent: sums[agent] / length for agent in team if sums[agent] > least}
+        keys = {key for word in passage.content for key in _keys(word)}
+        # Phrasing alone ("what is the") is evidence only from a card with many examples.
+        enough = 10 if passage.is_clause else 25
+        for agent in scores:
+            if self.examples[agent] < enough and keys.isdisjoint(self._known[agent]):
+                scores[agent] *= self.examples[agent] / enough
+        return {agent: score for agent, score in scores.items() if score}
 
     def shared(self, passage: Passage, agent: str) -> list[str]:
         """The passage's words that the agent's card has too, the most telling first."""
@@ -82,38 +80,44 @@ class WordIndex:
         return bool(stems.difference(*(self._subjects[other] for other in previous)))
 
     def _weigh(self, terms: Vector) -> Vector:
-        return {term: weight * self._rarity.get(term, _UNKNOWN) for term, weight in terms.items()}
+        """A term on no card weighs most: it is a sign that the question is for nobody."""
+        return {term: weight * self._rarity.get(term, 1) for term, weight in terms.items()}
 
     def _multiply(self, vector: Vector) -> Vector:
-        sums: Vector = defaultdict(float)
+        sums = dict.fromkeys(self.examples, 0.0)
         for term, value in vector.items():
             if weights := self._weights.get(term):
                 for agent, weight in weights.items():
                     sums[agent] += value * weight
         return sums
 
-    def _separate(self, agent: str, vector: Vector) -> None:
-        """A perceptron's step, for a sample that scarcely favours the card it came from."""
-        sums = self._multiply(vector)
-        own = sums.pop(agent, 0)
-        rival = max(sums, key=sums.__getitem__, default="")
-        step = _LEARNING_RATE * (_MARGIN - own + sums.get(rival, 0))
-        if step > 0:
-            for term, value in vector.items():
-                weights = self._weights[term]
-                weights[agent] += step * value
-                if rival in weights:
-                    weights[rival] = max(0, weights[rival] - step * value)
+    def _learn(self, lessons: list[tuple[str, Vector]]) -> None:
+        """Fit a linear classifier for each agent: 1 on its own samples, and 0 on the others'.
+
+        This is a support vector machine with a squared loss, solved by dual coordinate descent.
+        """
+        random.Random(0).shuffle(lessons)
+        pulls: list[Vector] = [{} for _ in lessons]
+        for _ in range(_PASSES):
+            for (owner, vector), pull in zip(lessons, pulls, strict=True):
+                for agent, score in self._multiply(vector).items():
+                    wanted, bound = (1, max) if agent == owner else (_TOLERANCE, min)
+                    old = pull.get(agent, 0)
+                    new = bound(0, (old + wanted - score) / (1 + _SOFTNESS))
+                    if new != old:
+                        pull[agent] = new
+                        for term, value in vector.items():
+                            self._weights[term][agent] += (new - old) * value
 
 
-def _samples(profile: Profile) -> Iterator[Vector]:
+def _samples(profile: Profile) -> Iterator[list[str]]:
+    """The words of each text on a card. Only in an example do small words say anything."""
     names = [*text.name_words(profile.name), *text.name_words(profile.title), *_spellings(profile)]
-    # Small words show how a question is phrased, but in a description they say nothing.
-    for words in (names, text.words(profile.description)):
-        yield _terms(list(filter(text.is_content, words)))
+    yield list(filter(text.is_content, dict.fromkeys(names)))
+    yield Passage(profile.description).content
     for topic in profile.topics:
-        yield _terms(Passage(" ".join((topic.name, topic.description, *topic.tags))).content)
-        yield from (_terms(text.words(example)) for example in topic.examples)
+        yield Passage(" ".join((topic.name, topic.description, *topic.tags))).content
+        yield from map(text.words, topic.examples)
 
 
 def _spellings(profile: Profile) -> list[str]:
@@ -139,17 +143,23 @@ def _stems(sentence: str) -> set[str]:
 
 
 def _terms(words: list[str]) -> Vector:
-    """Stems, exact forms and pairs; and prefixes, for what no stemmer here can read."""
-    terms: Vector = {}
+    terms = dict.fromkeys(map(" ".join, pairwise(map(_stem, words))), _PAIR)
     for word in words:
-        if text.is_content(word):
-            stem, prefix = _keys(word)
-            terms |= {stem: 1, f"={word}": 0.5, prefix: 0.5, f"{word[:4]}-": 0.5}
-        else:
-            terms[f"={word}"] = 1
-    return terms | {f"{first} {second}": 0.6 for first, second in pairwise(map(_stem, words))}
+        terms |= _word_terms(word)
+    return terms
 
 
+@lru_cache(maxsize=4096)
+def _word_terms(word: str) -> Vector:
+    """A stem; and runs of letters, for compounds, typos and what no stemmer here can read."""
+    if not text.is_content(word):
+        return {f"={word}": 1}
+    marked = f"<{word[:20]}>"
+    runs = [marked[i : i + 4] for i in range(max(1, len(marked) - 3))]
+    return {_stem(word): 1} | {f"#{run}": _SPELLING / math.sqrt(len(runs)) for run in runs}
+
+
+@lru_cache(maxsize=4096)
 def _keys(word: str) -> tuple[str, str]:
     """The terms by which a card can be said to have this word."""
     return _stem(word), f"{word[:6]}*"

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from supervisor.planning.routing.index import WordIndex
 from supervisor.planning.routing.text import Passage, read
@@ -12,20 +13,9 @@ Scores = Mapping[str, float]
 Parts = Sequence[tuple[Passage, Scores]]
 
 
-@dataclass(frozen=True)
-class Bars:
-    """What an agent must score, on one router's scale."""
-
-    fit: float
-    """To be chosen for the whole question. Half of it to be considered for a clause."""
-    request: float
-    """To be added for a clause that is a request, beyond what the chosen agents score there."""
-    fragment: float
-    """The same for any other clause."""
-    crowd: float
-    """How fast the last two rise with the team's size, as a match by chance grows likelier."""
-    rival: float
-    """The share of the chosen agents' score that counts against a newcomer."""
+_RIVAL = 0.6  # How much the fit of the agents already chosen counts against a newcomer.
+_FRAGMENT = 0.055  # The lead that a newcomer needs in a clause that is not itself a request.
+_CROWD = 0.037  # How fast that rises with the team's size, as a match by chance grows likelier.
 
 
 @dataclass(frozen=True)
@@ -37,7 +27,8 @@ class Choice:
 class Router(ABC):
     """Built from a team's profiles, and again whenever they change. Safe to share by threads."""
 
-    bars: Bars
+    bar: tuple[float, float]
+    """What a bare card must score to fit, and how fast that rises with a card's examples."""
     index: WordIndex
 
     @abstractmethod
@@ -58,9 +49,9 @@ class Router(ABC):
         """
         team = [agent for agent in self.index.examples if agent in among]
         whole, clauses = read(question)
-        parts = [(clause, self.score(clause, team)) for clause in clauses]
+        parts = [(clause, self._fits(clause, team)) for clause in clauses]
         named = self.index.named(whole).intersection(team)
-        chosen = named.union(_select(self.score(whole, team), parts, len(team), self.bars))
+        chosen = named.union(self._select(self._fits(whole, team), parts, len(team)))
 
         last = [agent for agent in dict.fromkeys(previous) if agent in team]
         if last and not named and whole.is_elliptical:
@@ -77,41 +68,42 @@ class Router(ABC):
             placed.append((number, offset, agent, reason))
         return [Choice(agent, reason) for _, _, agent, reason in sorted(placed)]
 
+    @cached_property
+    def _bars(self) -> Scores:
+        bare, rise = self.bar
+        return {agent: bare + rise * math.log1p(n) for agent, n in self.index.examples.items()}
 
-def _select(whole: Scores, parts: Parts, team_size: int, bars: Bars) -> list[str]:
-    """The best agent for the whole question, and one more for each clause that it serves badly."""
-    chosen = [agent for agent in _best(whole) if whole[agent] >= bars.fit]
-    crowding = bars.crowd * math.log(max(team_size / 7, 1))
-    claims = [
-        (agent, scores, crowding + (bars.request if clause.is_request else bars.fragment))
-        for clause, scores in parts
-        for agent in _best(scores)
-        if scores[agent] >= bars.fit / 2
-    ]
-    while leads := [
-        (scores[agent] - bar - (bars.rival * _top(scores, chosen) if chosen else bars.fit), agent)
-        for agent, scores, bar in claims
-        if agent not in chosen
-    ]:
-        lead, agent = max(leads)
-        if lead < 0:
-            break
-        chosen.append(agent)
-    # A blend of two subjects can look like a third, which then is best for no clause.
-    leaders = {a for _, scores in parts for a in _best({a: scores.get(a, 0) for a in chosen})}
-    return [agent for agent in chosen if agent in leaders] or chosen
+    def _fits(self, passage: Passage, team: Sequence[str]) -> Scores:
+        """How far above its bar each agent is, of those that have anything in common with it."""
+        return {a: score - self._bars[a] for a, score in self.score(passage, team).items()}
+
+    def _select(self, whole: Scores, parts: Parts, team_size: int) -> list[str]:
+        """The best agent for the whole, and one more for each clause that it serves badly."""
+        chosen = [agent for agent in _best(whole) if whole[agent] >= 0]
+        crowding = _CROWD * math.log(max(team_size / 7, 1))
+
+        def lead(clause: Passage, fits: Scores, agent: str) -> float:
+            trust = len(clause.content) / (len(clause.content) + 1)  # One word is near too much.
+            rival = max((fits.get(other, -self._bars[other]) for other in chosen), default=0)
+            needed = crowding + (0 if clause.is_request else _FRAGMENT)
+            return trust * (fits[agent] - _RIVAL * rival) - needed
+
+        claims = [(clause, fits, agent) for clause, fits in parts for agent in _best(fits)]
+        while leads := [(lead(*claim), claim[2]) for claim in claims if claim[2] not in chosen]:
+            if max(leads)[0] < 0:
+                break
+            chosen.append(max(leads)[1])
+        # A blend of two subjects can look like a third, which then is best for no clause.
+        leaders = {a for _, fits in parts for a in _best({a: fits[a] for a in chosen if a in fits})}
+        return [agent for agent in chosen if agent in leaders] or chosen
 
 
 def _clause_of(agent: str, others: Collection[str], parts: Parts) -> int:
     """The number of the first clause that is clearly this agent's."""
-    leads = [scores.get(agent, 0) - _top(scores, others) for _, scores in parts]
+    leads = [fits.get(agent, -1) - max([0, *(fits.get(a, 0) for a in others)]) for _, fits in parts]
     best = max(leads, default=0)
     return next((i for i, lead in enumerate(leads) if lead >= min(best, best / 2)), 0)
 
 
 def _best(scores: Scores) -> list[str]:
     return [max(scores, key=scores.__getitem__)] if scores else []
-
-
-def _top(scores: Scores, agents: Collection[str]) -> float:
-    return max((scores.get(agent, 0) for agent in agents), default=0)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from supervisor.planning.routing.index import WordIndex
 from supervisor.planning.routing.profiles import Profile
-from supervisor.planning.routing.router import Bars, Router, Scores
+from supervisor.planning.routing.router import Router, Scores
 from supervisor.planning.routing.text import Passage
 
 
 class WordRouter(Router):
-    bars = Bars(fit=0.036, request=0.008, fragment=0.035, crowd=0.014, rival=0.8)
+    bar = (0.025, 0.052)
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
         self.index = WordIndex(profiles)
