@@ -27,5 +27,11 @@ def store_at(url: str, lease: float, guest: bool = False) -> Store:
         except ImportError:
             raise MissingExtra("a Redis store", "redis") from None
         return RedisStore(f"{scheme.replace('valkey', 'redis')}://{rest}", lease, guest)
-    examples = "sqlite:///supervisor.db, memory:// or redis://host:6379/0"
+    if scheme.partition("+")[0] in ("postgresql", "postgres"):  # SQLAlchemy's URLs name a driver.
+        try:
+            from supervisor.stores.postgres.store import PostgresStore
+        except ImportError:
+            raise MissingExtra("a PostgreSQL store", "postgres") from None
+        return PostgresStore(f"postgresql://{rest}", lease, guest)
+    examples = "sqlite:///supervisor.db, memory://, postgresql://host/name or redis://host:6379/0"
     raise SettingsError(f"store: cannot use {scheme + separator!r}; write it like {examples}")

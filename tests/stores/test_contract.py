@@ -1,6 +1,7 @@
 """One contract for every store."""
 
 import asyncio
+import random
 
 import pytest
 
@@ -9,10 +10,10 @@ from supervisor.stores import store_at
 from supervisor.stores.base import Batch, Conversation, Lost, Query, Record, Result
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
+@pytest.fixture(params=["memory", "sqlite", "redis", "postgres"])
 def url(request, tmp_path):
-    if request.param == "redis":
-        return request.getfixturevalue("redis").url
+    if request.param not in ("memory", "sqlite"):
+        return request.getfixturevalue(request.param).url
     return "memory://" if request.param == "memory" else f"sqlite:///{tmp_path}/new/a.db"
 
 
@@ -284,3 +285,30 @@ async def test_a_value_is_kept_until_it_expires_or_is_removed(store):
     assert [await store.value(key) for key in ("removed", "expired", "never")] == [None] * 3
     await store.expire(0)
     assert await store.value("kept") == b"\0kept"
+
+
+async def test_ids_that_people_choose_may_be_long_and_hold_any_character(store):
+    odd = "\0 '%s\\é😀:" + random.Random(1).randbytes(4000).hex()
+    await create(store, caller=odd, context=odd, deciders=(odd,), title=odd[:200])
+    await store.put_hook("t", odd, b"hook", pending=False)
+    assert await store.set_readers(odd, odd, [odd], odd)
+    expected = Conversation(odd, odd, odd[:200], 1, 0, (odd,), odd)
+    assert await store.conversations("bob", [odd], odd[:9], None, 9) == [expected]
+    assert (await store.search(Query(odd, odd)))[0] == [record(caller=odd, context=odd)]
+    assert ids(await store.inbox([odd], 9)) == ids(await store.recent(9, context_id=odd)) == "t"
+    assert await store.hooks("t") == [b"hook"] and not await store.exists(odd)
+    assert await store.inbox([odd[:-1], ""], 9) == []
+
+
+async def test_only_one_of_many_tasks_with_a_key_is_created(store):
+    found = await asyncio.gather(
+        *(create(store, f"t{n}", key="k", context=f"c{n}") for n in range(9))
+    )
+    assert len(set(found)) == len(await store.conversations("me", [], "", None, 9)) == 1
+
+
+async def test_a_task_may_join_a_conversation_while_its_last_task_is_deleted(store):
+    await create(store, "t0")
+    for n in range(20):
+        await asyncio.gather(store.delete(f"t{n}"), create(store, f"t{n + 1}", title=str(n)))
+        assert (await store.conversation("me", "c")).title == str(n)

@@ -20,6 +20,7 @@ from supervisor.stores import store_at
 from supervisor.stores.base import FORMAT, Batch, Lost, Record
 from supervisor.stores.redis import link as redis_link
 from supervisor.stores.sqlite import schema
+from tests.stores.conftest import add
 from tests.support.agent import DONE, chunk, says
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import Proxy, Redis, until
@@ -126,22 +127,6 @@ async def test_a_deleted_task_leaves_no_words_on_the_disk(world, tmp_path):
     team = await world.team({"store": str(tmp_path / "a.db")}, x=says("ok"))
     await team.http("DELETE", f"/tasks/{(await team.send('my diagnosis'))['id']}")
     assert not any(b"diagnosis" in file.read_bytes() for file in tmp_path.glob("a.db*"))
-
-
-@pytest.fixture
-async def opened(world):
-    async def opened(url):
-        await (store := store_at(str(url), 60)).open()
-        world.stack.push_async_callback(store.close)
-        return store
-
-    return opened
-
-
-async def add(store, task_id, events=b"[]"):
-    record = Record(task_id, "me", task_id, State.COMPLETED, 1, b"{}")
-    await store.create(record, Batch((1, 1), events), "", "")
-    await store.hold([(task_id, 1)], None)
 
 
 async def test_a_file_leaves_its_disk_room_to_expire_in_and_gives_space_back(

@@ -1,0 +1,137 @@
+"""The connections to PostgreSQL, and making its tables before their first use.
+
+Nothing is kept in a session, not even a prepared statement, so PgBouncer may pool transactions.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+import anyio
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from supervisor.errors import SettingsError
+from supervisor.stores.base import FORMAT, check_format, superseded, unavailable
+from supervisor.stores.shared import Turnstile
+
+Connection = psycopg.AsyncConnection[Any]
+SCHEMA = "a2a_supervisor"
+TIMEOUT = 8
+_DEFAULTS = {"connect_timeout": 3, "keepalives_idle": 30, "application_name": "a2a-supervisor"}
+_REFUSALS = {
+    "authentication failed": "PostgreSQL refuses the user or password",
+    "no password supplied": "PostgreSQL wants a password",
+    "pg_hba.conf": "PostgreSQL's pg_hba.conf does not let us in",
+    "does not exist": "the PostgreSQL database, user or certificate file does not exist",
+    "no such database": "PgBouncer has no such database",
+    "certificate": "PostgreSQL's certificate is refused",
+    "permission denied": f"the PostgreSQL user may not create or use the schema {SCHEMA}",
+    "invalid ": "an option in the PostgreSQL address is invalid",
+    "bad value for": "an option in the PostgreSQL address is invalid",
+}
+"""By their words, since libpq gives no code for a connection that failed."""
+_CREATE = """
+DO $create$ BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('{schema}'));  -- Replicas may start at once.
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{schema}') THEN
+        CREATE SCHEMA {schema};
+    END IF;
+    IF NOT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = '{schema}' AND tablename = 'format'
+    ) THEN
+        EXECUTE $tables${tables}$tables$;
+    END IF;
+END $create$
+"""
+
+
+class Link:
+    """It pools by itself, because psycopg's pool tells every fault as a timeout."""
+
+    def __init__(self, url: str, guest: bool) -> None:
+        try:
+            self._options: Any = _DEFAULTS | conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):  # Its text may hold the password.
+            example = "postgresql://user:password@host:5432/database"
+            raise SettingsError(f"store: write a PostgreSQL address like {example}") from None
+        self.turnstile = Turnstile(self._prepare)
+        self.empty = False
+        """Only a guest finds no tables, since anyone else makes them."""
+        self._guest = guest
+        self._idle: list[Connection] = []
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def read(self, query: str, *values: object) -> list[Any]:
+        """`@` stands for our schema, and text is sent as bytes."""
+        with self._translated():
+            async with self.turnstile.passing():
+                return [] if self.empty else await self._ask(query, values)
+
+    async def write(self, function: str, *values: object) -> Any:
+        """Call a function of `schema.sql`, if the store is still in our format."""
+        call = f"@{function}({', '.join(['%s'] * len(values))})"
+        query = f"SELECT version, CASE WHEN version = {FORMAT} THEN {call} END FROM @format"
+        for version, result in await self.read(query, *values):
+            if version != FORMAT:
+                raise superseded(version)
+            return result
+        return None
+
+    async def _ask(self, query: str, values: tuple[object, ...] = ()) -> list[Any]:
+        query, sent = query.replace("@", f"{SCHEMA}."), [_encoded(value) for value in values]
+        with anyio.fail_after(TIMEOUT):
+            if self._idle:
+                # The database may have restarted or become a replica. Each write is safe to repeat.
+                with contextlib.suppress(errors.OperationalError, errors.ReadOnlySqlTransaction):
+                    return await self._ask_on(self._idle.pop(), query, sent)
+                await self.close()
+            return await self._ask_on(await self._connect(), query, sent)
+
+    async def _ask_on(self, connection: Connection, query: str, values: list[Any]) -> list[Any]:
+        try:
+            cursor = await connection.execute(query, values, binary=True)
+            rows = await cursor.fetchall() if cursor.rownumber is not None else []
+        except BaseException:
+            await connection.close()
+            raise
+        self._idle.append(connection)
+        return rows
+
+    async def _connect(self) -> Connection:
+        return await Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
+
+    async def _prepare(self) -> None:
+        try:
+            [(there,)] = await self._ask(f"SELECT to_regclass('{SCHEMA}.format') IS NOT NULL")
+            self.empty = self._guest and not there
+            if not (there or self._guest):
+                tables = resources.files(__package__).joinpath("schema.sql").read_text()
+                await self._ask(_CREATE.format(schema=SCHEMA, tables=tables))
+            for (version,) in [] if self.empty else await self._ask("SELECT version FROM @format"):
+                check_format(version, "this PostgreSQL")
+        except psycopg.Error as error:
+            if found := next((why for words, why in _REFUSALS.items() if words in str(error)), ""):
+                raise SettingsError(f"store: {found}; correct that, or the address") from None
+            raise
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, OSError) as error:
+            if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName):
+                self.turnstile.prepared = False  # The database came back empty.
+            # Its text may hold the address, which callers are not to see.
+            raise unavailable(f"PostgreSQL: {type(error).__name__}") from None
+
+
+def _encoded(value: object) -> object:
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_encoded(item) for item in value]
+    return value.encode(errors="surrogatepass") if isinstance(value, str) else value

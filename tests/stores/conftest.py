@@ -1,0 +1,23 @@
+import pytest
+
+from protocol.models import State
+from supervisor.stores import store_at
+from supervisor.stores.base import Batch, Record
+from tests.support.postgres import pgbouncer, postgres, postgres_server  # noqa: F401
+
+
+@pytest.fixture
+async def opened(world):
+    async def opened(url, guest=False):
+        await (store := store_at(str(url), 60, guest)).open()
+        world.stack.push_async_callback(store.close)
+        return store
+
+    return opened
+
+
+async def add(store, task_id, events=b"[]"):
+    """A finished task, in a conversation of its own."""
+    record = Record(task_id, "me", task_id, State.COMPLETED, 1, b"{}")
+    await store.create(record, Batch((1, 1), events), "", "")
+    await store.hold([(task_id, 1)], None)
