@@ -1,0 +1,70 @@
+"""`copy-store`. It only reads the first store, and may be run again."""
+
+import asyncio
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import AsyncIterator
+
+from protocol.errors import Unavailable
+from supervisor.cli.terminal import one_line
+from supervisor.errors import SettingsError
+from supervisor.stores import copying, store_at
+from supervisor.stores.base import Record, Store
+from supervisor.stores.sqlite import SqliteStore
+
+
+def run(source: str, target: str) -> int:
+    return asyncio.run(_copy(source.strip(), target.strip()))
+
+
+async def _copy(source_url: str, target_url: str) -> int:
+    async with _opened("FROM", source_url) as source, _opened("TO", target_url) as target:
+        outcomes: dict[tuple[str, str], str] = {}
+        async for page in _pages(source):
+            new = list({(task.caller, task.context_id) for task in page} - outcomes.keys())
+            copied = await asyncio.gather(*(copying.copy(source, target, *ids) for ids in new))
+            outcomes.update(zip(new, copied, strict=True))
+        there, here = await _task_ids(source), await _task_ids(target)
+    counts = Counter(outcomes.values())
+    print(f"Conversations: {counts['copied']} copied, {counts['there already']} there already.")
+    print(f"Tasks: {len(there)} in FROM, of which TO has {len(there & here)}.")
+    if here - there:
+        print(f"TO also has {len(here - there)} of its own.")
+    different = [ids for ids, outcome in outcomes.items() if outcome == "different"]
+    for owner, context_id in different[:20]:
+        print(one_line(f"differs: conversation {context_id[:100]} of {owner}"), file=sys.stderr)
+    if different or there - here:
+        advice = "stop every server of both stores, and copy into one that has not been served"
+        print(f"error: the stores differ; {advice}", file=sys.stderr)
+        return 1
+    return 0
+
+
+@contextlib.asynccontextmanager
+async def _opened(label: str, url: str) -> AsyncIterator[Store]:
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            store = store_at(url, 1, guest=label == "FROM")
+            if isinstance(store, SqliteStore) and not store.path:
+                raise SettingsError("nothing outlives a store in memory; name another")
+            await store.open()
+            stack.push_async_callback(store.close)
+            await store.conversation("", "")
+        except SettingsError as error:
+            cause = str(error).removeprefix("store: ").removesuffix(" with --store")
+            raise SettingsError(f"{label}: {cause}") from None
+        except Unavailable as error:
+            raise Unavailable(f"{label}: {error}") from None
+        yield store
+
+
+async def _pages(store: Store, size: int = 16) -> AsyncIterator[list[Record]]:
+    before = None
+    while page := await store.recent(size, before):
+        before = page[-1].updated, page[-1].id
+        yield page
+
+
+async def _task_ids(store: Store) -> set[str]:
+    return {task.id async for page in _pages(store, 200) for task in page}
