@@ -69,7 +69,8 @@ def join(earlier: StreamResponse, chunk: Chunk) -> bool:
     update, own = earlier.get("artifactUpdate"), chunk.artifact
     if not (update and chunk.append and update["artifact"]["artifactId"] == own.artifact_id):
         return False
-    if update["artifact"].get("name", "") != own.name or "metadata" in update["artifact"]:
+    is_tagged = "metadata" in update or "metadata" in update["artifact"]
+    if is_tagged or update["artifact"].get("name", "") != own.name:
         return False
     extend(update["artifact"]["parts"], [{"text": own.parts[0].text}])
     return True

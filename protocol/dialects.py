@@ -8,7 +8,17 @@ from base64 import b64decode, b64encode
 from typing import Any
 
 from protocol import errors
-from protocol.models import Artifact, Json, Message, Part, State, Status, StreamResponse, Task
+from protocol.models import (
+    Artifact,
+    ArtifactUpdate,
+    Json,
+    Message,
+    Part,
+    State,
+    Status,
+    StreamResponse,
+    Task,
+)
 
 _STATES = {name: state for state in State for name in (state.value, state.label)}
 # ProtoJSON may give an enum as its number.
@@ -54,14 +64,15 @@ def read_event(frame: Any, boxed: bool = False) -> StreamResponse:
     task_id = string(body, "taskId", "task_id") or string(body, "id")
     context_id = string(body, "contextId", "context_id")
     if kind == "artifact":
-        return {
-            "artifactUpdate": {
-                "taskId": task_id,
-                "contextId": context_id,
-                "artifact": _artifact(obj(body.get("artifact")), boxed),
-                "append": body.get("append") is True,
-            }
+        update: ArtifactUpdate = {
+            "taskId": task_id,
+            "contextId": context_id,
+            "artifact": _artifact(obj(body.get("artifact")), boxed),
+            "append": body.get("append") is True,
         }
+        if metadata := obj(body.get("metadata")):
+            update["metadata"] = metadata
+        return {"artifactUpdate": update}
     if kind == "status":
         return {
             "statusUpdate": {

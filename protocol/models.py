@@ -88,6 +88,7 @@ class ArtifactUpdate(TypedDict):
     artifact: Artifact
     append: NotRequired[bool]
     lastChunk: NotRequired[bool]
+    metadata: NotRequired[Json]
 
 
 class StreamResponse(TypedDict, total=False):
