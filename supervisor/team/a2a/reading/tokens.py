@@ -1,0 +1,80 @@
+"""Some agents give each token an artifact of its own. This tells those from separate documents."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+from protocol.models import Artifact, is_prose
+from supervisor.team.a2a.reading.speech import Speech, Updates, is_telling
+
+_GOES_ON = re.compile(r"\s{1,4}\Z| [^ ]|[,;:.!?)\]%'’](\s|.{0,3}\Z)|[。、，！？）]")
+"""How no document opens: with a space, or with punctuation that closes something."""
+_BROKEN_OFF = re.compile(r"[\w,] ")
+_NUMBERS = re.compile(r"\d+")
+
+
+def joined(artifacts: Iterable[Artifact], updates: Updates) -> list[Artifact]:
+    """The artifacts, with each run of tokens made one."""
+    runs: list[list[Artifact]] = []
+    for artifact in artifacts:
+        if runs and may_follow(runs[-1][-1], artifact, updates):
+            runs[-1].append(artifact)
+        else:
+            runs.append([artifact])
+    return [artifact for run in runs for artifact in _join(run, updates)]
+
+
+def is_joined(artifact: Artifact) -> bool:
+    return "metadata" in artifact  # The reader keeps none of an agent's own.
+
+
+def may_follow(earlier: Artifact, later: Artifact, updates: Updates) -> bool:
+    """Whether two artifacts could be pieces of one text."""
+    before, after = _piece(earlier), _piece(later)
+    if before is None or after is None:
+        return False
+    names = earlier.get("name", ""), later.get("name", "")
+    if names[0] != names[1] and _NUMBERS.sub("", names[0]) != _NUMBERS.sub("", names[1]):
+        return False
+    opens = after[:1].isupper() or after.startswith(("# ", "## ", "```"))
+    is_new = opens and before.endswith((".", "!", "?")) and " " in before.strip() + after.strip()
+    return bool(updates) or not is_new or after.startswith(before)
+
+
+def is_mid_sentence(before: str, after: str) -> bool:
+    return bool(_GOES_ON.match(after) or _BROKEN_OFF.match(before[-2:]))
+
+
+def is_last_piece(said: str, closing: str, updates: Updates) -> bool:
+    """Whether a closing message ends the speech before it, and is not a reply of its own."""
+    if updates == "snapshots" or not (said.strip() and closing) or said.strip() in closing:
+        return False
+    ends_alike = said.rstrip().endswith(closing) and closing[0].isalnum()
+    if (is_telling(closing) and closing.strip() in said) or (ends_alike and not updates):
+        return False
+    return bool(updates) or is_mid_sentence(said, closing)
+
+
+def _piece(artifact: Artifact) -> str | None:
+    parts = artifact["parts"]
+    return parts[0]["text"] if len(parts) == 1 and is_prose(parts[0]) else None
+
+
+def _join(run: list[Artifact], updates: Updates) -> list[Artifact]:
+    pieces = [piece for artifact in run if (piece := _piece(artifact))] if len(run) > 1 else []
+    if len(pieces) < 2 or not (updates or _are_tokens(pieces)):
+        return run
+    speech = Speech(updates)
+    for piece in pieces:
+        speech.add(piece)
+    whole = run[0]["parts"][0].copy()
+    whole["text"] = str(speech)
+    return [{**run[-1], "parts": [whole], "metadata": {"pieces": len(pieces)}}]
+
+
+def _are_tokens(pieces: list[str]) -> bool:
+    if any(is_mid_sentence(before, after) for before, after in pairwise(pieces)):
+        return True
+    are_tiny = len(pieces) > 5 and sum(map(len, pieces)) <= 3 * len(pieces)  # Chinese, or a number
+    build_up = all(after.startswith(before) for before, after in pairwise(pieces))
+    return are_tiny or (build_up and len(set(pieces)) > 2)
