@@ -1,12 +1,12 @@
-"""What particular frameworks mean by their tags, their artifacts' names and their questions."""
+"""What particular frameworks mean by their artifacts' names, and how they ask and are answered."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from protocol import codec
-from protocol.dialects import obj, objects
-from protocol.models import Json, Part, is_prose, text_of
+from protocol.dialects import obj, objects, string
+from protocol.models import Artifact, Json, Part, is_prose, text_of
+from supervisor.team.a2a.reading import asides
 
 # Artifact names, all from CAIPE's agents.
 _ACTIVITY_PREFIXES = ("tool_notification_", "execution_plan_")
@@ -15,88 +15,82 @@ STREAMED_NAME = "streaming_result"
 FINAL_NAMES = ("complete_result", "partial_result", "final_result")
 ERROR_NAME = "error_result"
 
-# Metadata that sets content aside: the key, and the values that count (None: any).
-_THOUGHTS = ("thought", "thinking", "reasoning")
-_TOOLS = ("function_call", "function_response", "tool_call", "tool_result", "tool_use")
-_ASIDE: list[tuple[re.Pattern[str], tuple[object, ...] | None]] = [
-    (re.compile("adk_type|(adk|kagent)_error_code"), None),  # Google ADK, kagent
-    (re.compile("((adk|kagent|is)_)?thought"), (True, "true")),  # Google ADK, kagent
-    (re.compile(r"(\w+_)?type"), _TOOLS),  # kagent
-    (re.compile("((part|event|message)_)?type"), _THOUGHTS),  # pydantic-ai
-    (re.compile("agno_content_category"), _THOUGHTS),  # Agno
-]
+STOCK_FAREWELL = "Task completed successfully"
+"""LangGraph's GetTask closes with this, and has the reply in its history."""
+_INTERRUPT = "Interrupt"  # LangGraph
+_CONFIRMATION = "adk_request_confirmation"  # Google ADK, kagent
+
 _PROMPT_KEYS = ("question", "hint", "prompt", "message")
-_YES = re.compile(r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
+_YES = re.compile(
+    r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)(,? (please|go ahead|do it))?[.! ]*",
+    re.I,
+)
 
 
 def names_activity(name: str) -> bool:
     return name in _ACTIVITY_NAMES or name.startswith(_ACTIVITY_PREFIXES)
 
 
-def is_aside(metadata: Json | None) -> bool:
-    """Whether metadata marks a thought, a tool call or an error note."""
-    return bool(metadata) and any(
-        value and (values is None or value in values) and pattern.fullmatch(key)
-        for key, value in (metadata or {}).items()
-        for pattern, values in _ASIDE
-    )
-
-
-def is_tool_step(part: Part) -> bool:
-    """Whether spoken data is a tool call or result that only its own keys give away (BeeAI)."""
-    data = obj(part.get("data"))
-    return "tool_name" in data and str(data.get("type")).replace("-", "_") in _TOOLS
-
-
-def describe(part: Part) -> str:
-    """One line for an aside that is not text."""
-    data = obj(part.get("data"))
-    if not isinstance(name := data.get("name", data.get("tool_name")), str):
-        return codec.dumps(part["data"]).decode()[:200] if "data" in part else "(a file)"
-    if "args" in data:
-        return f"{name}({codec.dumps(data['args']).decode()[:200]})"
-    return f"{name} returned"
+def is_interrupt(artifact: Artifact) -> bool:
+    """Whether an artifact is LangGraph's way to ask a question."""
+    shapes = (obj(part.get("data")).keys() >= {"id", "value"} for part in artifact["parts"])
+    return artifact.get("name") == _INTERRUPT and all(shapes)
 
 
 def plain_question(asked: list[Part]) -> list[Part]:
-    """The parts to show for a question, whose text may hide in a tool call's arguments."""
-    shown = [part for part in asked if not is_aside(part.get("metadata"))]
-    if text_of(shown):
-        return shown
-    calls = [obj(part.get("data")) for part in asked if is_aside(part.get("metadata"))]
-    found = [pair for call in calls for pair in _strings("", call.get("args"))]
-    texts = [text for key, text in found if key in _PROMPT_KEYS] or [text for _, text in found]
-    for call in calls:  # Google ADK's hint does not say what is to be confirmed.
-        if original := obj(call.get("args")).get("originalFunctionCall"):
-            texts = [f"Allow {describe({'data': original})}? Answer yes or no."]
-    return [{"text": "\n".join(texts)}, *shown] if texts else shown
+    """The parts to show for a question, which may hide in a tool call or an interrupt."""
+    own = [part for part in asked if not (asides.is_aside(part) or _interrupt(part))]
+    calls = [obj(part.get("data")) for part in asked if asides.is_aside(part)]
+    lines = [line for call in calls for line in _confirmation_lines(call)]
+    for interrupt in filter(None, map(_interrupt, asked)):
+        lines += _interrupt_lines(interrupt["value"])
+        own += _interrupt_details(interrupt)
+    said = text_of(own)
+    if not (said or lines):
+        lines = _prompts([call.get("args") for call in calls])
+    if not (text := "\n".join(line for line in dict.fromkeys(lines) if line not in said)):
+        return own
+    prose = [part for part in own if is_prose(part) and part["text"]]
+    attachments = [part for part in own if not is_prose(part)]
+    return [*prose, {"text": f"\n\n{text}" if prose else text}, *attachments]
 
 
 def shape_reply(asked: list[Part], reply: list[Part]) -> list[Part]:
     """A reply in plain text, put in the only shape that the asking agent takes."""
+    if interrupts := list(filter(None, map(_interrupt, asked))):
+        return _resume(interrupts, reply)
     if not all(is_prose(part) for part in reply):
         return reply
     text = text_of(reply, "\n")
     shaped: list[Part] = []
     for part in asked:
-        data = obj(part.get("data"))
+        data, metadata = obj(part.get("data")), part.get("metadata", {})
+        if decision := _kagent_decision(data, metadata, text):
+            # It takes one decision for all that it asked, and answers count as approval.
+            if not shaped or "ask_user_answers" not in decision:
+                shaped = [{"data": decision}]
+            continue
         for interrupt in objects(data.get("interrupts")):  # Strands
             if "interruptId" in interrupt:
                 answer = {"interruptId": interrupt["interruptId"], "response": text}
                 shaped.append({"data": {"interruptResponse": answer}})
-        if response := _adk_response(data.get("name"), part.get("metadata", {}), text):
+        if response := _adk_response(data.get("name"), metadata, text):
             answer = {"id": data.get("id"), "name": data.get("name"), "response": response}
             shaped.append({"data": answer, "metadata": {"adk_type": "function_response"}})
     return shaped or reply
 
 
-def _adk_response(tool: object, metadata: Json, text: str) -> Json | None:
-    """What a tool that Google ADK waits for returns. Its newer executor refuses plain text."""
-    if tool == "adk_request_confirmation":
-        return {"confirmed": bool(_YES.fullmatch(text.strip()))}
-    if metadata.get("adk_is_long_running") and tool != "adk_request_credential":
-        return {"result": text}
-    return None
+def _is_yes(text: str) -> bool:
+    return bool(_YES.fullmatch(text.strip()))
+
+
+def _allow(call: Json) -> str:
+    return f"Allow {asides.describe({'data': {'args': {}, **call}}, None)}? Answer yes or no."
+
+
+def _prompts(value: Any) -> list[str]:
+    found = list(_strings("", value))
+    return [text for key, text in found if key in _PROMPT_KEYS] or [text for _, text in found]
 
 
 def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -106,3 +100,96 @@ def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
         items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
         for inner, item in items:
             yield from _strings(inner, item)
+
+
+# Google ADK and kagent
+
+
+def _awaiting(confirmation: Json) -> list[Json]:
+    """The tool calls that a confirmation is for: its own, or those of kagent's sub-agent."""
+    args = obj(confirmation.get("args"))
+    inner = objects(obj(obj(args.get("toolConfirmation")).get("payload")).get("hitl_parts"))
+    return objects([held.get("originalFunctionCall") for held in inner or [args]])
+
+
+def _questions(call: Json) -> list[Json]:
+    is_asking = call.get("name") == "ask_user"
+    return objects(obj(call.get("args")).get("questions")) if is_asking else []
+
+
+def _confirmation_lines(confirmation: Json) -> Iterator[str]:
+    """Its hint does not say what is to be confirmed."""
+    for call in _awaiting(confirmation):
+        if not (questions := _questions(call)):
+            yield _allow(call)
+        for question in questions:
+            choices = ", ".join(text for _, text in _strings("", question.get("choices")))
+            yield string(question, "question") + (f" ({choices})" if choices else "")
+        if len(questions) > 1:
+            yield "Answer each on a line of its own."
+
+
+def _kagent_decision(data: Json, metadata: Json, text: str) -> Json | None:
+    if data.get("interrupt_type") == "tool_approval":  # Before 0.8
+        return {"decision_type": "approve" if _is_yes(text) else "deny"}
+    if data.get("name") != _CONFIRMATION:
+        return None
+    if questions := [question for call in _awaiting(data) for question in _questions(call)]:
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        lines = lines if len(lines) == len(questions) else [text] * len(questions)
+        return {"decision_type": "approve", "ask_user_answers": [{"answer": [a]} for a in lines]}
+    if "kagent_type" not in metadata:
+        return None
+    refusal = {"decision_type": "reject", "rejection_reason": text}
+    return {"decision_type": "approve"} if _is_yes(text) else refusal
+
+
+def _adk_response(tool: object, metadata: Json, text: str) -> Json | None:
+    """What a tool that Google ADK waits for returns. Its newer executor refuses plain text."""
+    if tool == _CONFIRMATION:
+        return {"confirmed": _is_yes(text)}
+    if metadata.get("adk_is_long_running") and tool != "adk_request_credential":
+        return {"result": text}
+    return None
+
+
+# LangGraph
+
+
+def _interrupt(part: Part) -> Json:
+    data, name = obj(part.get("data")), part.get("metadata", {}).get("artifact_name")
+    return data if name == _INTERRUPT and data.keys() >= {"id", "value"} else {}
+
+
+def _actions(value: Any) -> list[Json]:
+    """The tool calls that LangChain's human-in-the-loop middleware holds back."""
+    return objects(obj(value).get("action_requests"))
+
+
+def _interrupt_lines(value: Any) -> list[str]:
+    return [_allow(action) for action in _actions(value)] or _prompts(value)
+
+
+def _interrupt_details(interrupt: Json) -> list[Part]:
+    value, schema = interrupt["value"], obj(interrupt.get("response_schema"))
+    is_told = value is None or isinstance(value, str) or _actions(value)
+    details: list[Part] = [] if is_told else [{"data": value}]
+    return [*details, {"data": {"schema": schema}}] if "properties" in schema else details
+
+
+def _resume(interrupts: list[Json], reply: list[Part]) -> list[Part]:
+    """It takes text as it is, any other value under `resume`, and several by their ids."""
+    given = [part["data"] for part in reply if "data" in part]
+    if given and "resume" in obj(given[0]):
+        return reply
+    text = text_of(reply, "\n")
+    values = {str(own["id"]): given[0] if given else _value(own, text) for own in interrupts}
+    value = values if len(values) > 1 else next(iter(values.values()))
+    return reply if value == text and not given else [{"data": {"resume": value}}]
+
+
+def _value(interrupt: Json, text: str) -> Any:
+    if actions := _actions(interrupt["value"]):
+        decision = {"type": "approve"} if _is_yes(text) else {"type": "reject", "message": text}
+        return {"decisions": [decision] * len(actions)}
+    return _is_yes(text) if obj(interrupt.get("response_schema")).get("type") == "boolean" else text

@@ -1,18 +1,41 @@
 """Which of the things that an agent sent are its reply, when it says the same in several ways."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from protocol.models import Artifact, Part, extend, is_prose, text_of
-from supervisor.team.a2a.reading.quirks import FINAL_NAMES, STREAMED_NAME
+from protocol import codec
+from protocol.models import Artifact, Part, is_prose, text_of
+from supervisor.team.a2a.reading import tokens
+from supervisor.team.a2a.reading.quirks import FINAL_NAMES, STREAMED_NAME, is_interrupt
+from supervisor.team.a2a.reading.speech import Updates
+
+PART_COST = 128
+"""Handling a part costs about as much as this many characters."""
 
 
-def append(parts: list[Part], more: list[Part]) -> None:
-    """Add an update's parts to an artifact's. Code goes on from where the last update left it."""
-    if parts and more and "text" in more[0] and not is_prose(more[0]):
-        last, first = parts[-1], more[0]
-        if "text" in last and {**last, "text": ""} == {**first, "text": ""}:
-            parts[-1], more = {**last, "text": last["text"] + first["text"]}, more[1:]
-    extend(parts, more)
+class Best(NamedTuple):
+    """A reply's text, and where it ends: in an artifact, the speech, or the closing message."""
+
+    text: str
+    cost: int
+    artifact: Artifact | None = None
+    is_speech: bool = False
+
+
+def best_text(made: list[Artifact], before: str, closing: str, said: str, updates: Updates) -> Best:
+    """`before` is the artifacts' text from before the agent's last question."""
+    text = joined_text(made)
+    cost = len(text) + len(said) + PART_COST * sum(len(artifact["parts"]) for artifact in made)
+    if text.strip() and text != before:
+        return Best(text, cost, next(a for a in reversed(made) if text_of(a["parts"], "")))
+    # What it made before it asked a question does not outrank what it says after the reply.
+    text = text if text.strip() else ""
+    if tokens.is_last_piece(said, closing, updates):
+        said, closing = said + closing, ""
+    is_speech = not closing.strip()
+    if not (words := said if is_speech else closing).strip():
+        return Best(text, cost)
+    return Best(words if text in words else text + gap(text, words) + words, cost, None, is_speech)
 
 
 def best_parts(text: str, sources: list[list[Part]]) -> list[Part]:
@@ -32,26 +55,46 @@ def best_parts(text: str, sources: list[list[Part]]) -> list[Part]:
     return parts if holds_text else [{"text": text}, *attachments]
 
 
-def standing(artifacts: Iterable[Artifact]) -> list[Artifact]:
-    """The artifacts, less the text that a later one says again."""
-    kept: list[Artifact] = []
-    said, pieces = "", 0
-    for artifact in artifacts:
+def standing(artifacts: Iterable[Artifact], updates: Updates) -> list[Artifact]:
+    """The artifacts that are a reply, less the text that a later one says again."""
+    kept = tokens.joined((a for a in artifacts if a["parts"] and not is_interrupt(a)), updates)
+    said: dict[int, str] = {}
+    """The text that still stands, by its artifact's place."""
+    size = pieces = 0
+    streamed: list[int] = []
+    for place, artifact in enumerate(kept):
         text = text_of(artifact["parts"], "")
         is_final = artifact.get("name") in FINAL_NAMES
-        if said.strip() and text.strip():
-            if (is_final and said.strip() in text) or (pieces > 1 and text.strip() == said.strip()):
-                kept = [_without_text(earlier) for earlier in kept]
-                said, pieces = "", 0
-            elif is_final:
-                kept = [_without_text(a) if a.get("name") == STREAMED_NAME else a for a in kept]
-                said = "".join(text_of(earlier["parts"], "") for earlier in kept)
-        if is_final:
-            kept = [_without(earlier, artifact["parts"]) for earlier in kept]
-        kept.append(artifact)
-        said += text
-        pieces += sum(map(is_prose, artifact["parts"]))
+        if said and text.strip():
+            # Joining only what could fit in this text keeps the cost linear.
+            before = "".join(said.values()).strip() if size <= 2 * len(text) + 64 else ""
+            repeats = before in text if is_final else pieces > 1 and before == text.strip()
+            if before and repeats:
+                outdone, pieces = list(said), 0
+            else:
+                outdone = [at for at in streamed if at in said] if is_final else []
+            for at in outdone:
+                size -= len(said.pop(at))
+                kept[at] = _only(kept[at], lambda part: not is_prose(part))
+            streamed = [] if outdone else streamed
+        if text:
+            said[place], size = text, size + len(text)
+            streamed += [place] if artifact.get("name") == STREAMED_NAME else []
+        pieces += sum(map(is_prose, artifact["parts"])) + tokens.is_joined(artifact)
     return kept
+
+
+def parts_of(artifacts: list[Artifact]) -> list[Part]:
+    """The artifacts' parts, less the attachments that a later, final one has again."""
+    later: set[bytes] = set()
+    kept: list[Artifact] = []
+    for artifact in reversed(artifacts):
+        if later:
+            artifact = _only(artifact, lambda p: is_prose(p) or codec.dumps(p) not in later)
+        if artifact.get("name") in FINAL_NAMES and artifact is not artifacts[0]:
+            later.update(codec.dumps(part) for part in artifact["parts"] if not is_prose(part))
+        kept.append(artifact)
+    return [part for artifact in reversed(kept) for part in whole_parts(artifact)]
 
 
 def joined_text(artifacts: Iterable[Artifact]) -> str:
@@ -85,10 +128,5 @@ def whole_parts(artifact: Artifact) -> list[Part]:
     return parts
 
 
-def _without_text(artifact: Artifact) -> Artifact:
-    return {**artifact, "parts": [part for part in artifact["parts"] if not is_prose(part)]}
-
-
-def _without(artifact: Artifact, repeated: list[Part]) -> Artifact:
-    parts = [part for part in artifact["parts"] if is_prose(part) or part not in repeated]
-    return {**artifact, "parts": parts}
+def _only(artifact: Artifact, keeps: Callable[[Part], bool]) -> Artifact:
+    return {**artifact, "parts": list(filter(keeps, artifact["parts"]))}

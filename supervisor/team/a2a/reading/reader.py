@@ -1,10 +1,11 @@
 """The reply reader: one call's events go in, and live text and one reply come out. No I/O.
 
-1. Echoes of the user are dropped. Thoughts, tool calls and error notes are activity.
+1. Echoes of the user are dropped. Thoughts, tool calls, progress and error notes are activity.
 2. A working status or a bare Message is speech, which adds up unless it restates itself.
 3. Artifacts append or replace by id, and a snapshot replaces them all.
 4. Artifacts outrank the closing message, which outranks speech. Text, data and files are ranked
    apart, so data in a status counts unless an artifact supplies data.
+5. After a gap, text is whole only if the agent has given again what we may have missed.
 """
 
 from collections.abc import Iterable
@@ -26,39 +27,56 @@ from protocol.models import (
     text_of,
 )
 from supervisor.core.events import Reply
-from supervisor.team.a2a.reading import quirks, ranking
-from supervisor.team.a2a.reading.display import Display, Kind
-from supervisor.team.a2a.reading.speech import Speech
+from supervisor.team.a2a.reading import asides, quirks, ranking
+from supervisor.team.a2a.reading.display import Kind
+from supervisor.team.a2a.reading.gaps import ArtifactGap, Loss, Transcript
+from supervisor.team.a2a.reading.live import Live
+from supervisor.team.a2a.reading.made import Made, weigh
+from supervisor.team.a2a.reading.notes import Distinct, Notes
+from supervisor.team.a2a.reading.speech import Updates
 
 
 class ReplyReader:
-    def __init__(self, task_id: str = "", earlier: Iterable[Artifact] = ()) -> None:
-        """`task_id` and `earlier` carry on a call that was paused or taken over."""
+    def __init__(
+        self,
+        task_id: str = "",
+        earlier: Iterable[Artifact] = (),
+        heard: str = "",
+        text_updates: Updates = None,
+    ) -> None:
+        """To carry on a call: its task, what it made before it paused, and what it had shown."""
         self.task_id = task_id
         self.context_id = ""
         self.state = State.WORKING
         self.closing: list[Part] = []
         """The message of the last state that was not working: a farewell, question or reason."""
-        self.size = 0
-        """About how many bytes the reply has cost us."""
-        self.artifacts = {artifact["artifactId"]: artifact.copy() for artifact in earlier}
-        self._made_before = ranking.joined_text(ranking.standing(self.artifacts.values()))
-        self._speech, self._thoughts = Speech(), Speech()
-        self._spoken: dict[bytes, Part] = {}
-        self._last_spoken: Message | None = None
-        self._metadata: Json = {}
-        self._sources: dict[bytes, Json] = {}
+        self.earlier = list(earlier)
+        self._updates = text_updates
+        self._made = Made(self.earlier)
+        self._made_before = ranking.joined_text(self._standing())
+        heard = heard.removeprefix(self._made_before).lstrip("\n") if self._made_before else heard
+        self._said, self._gap = Transcript(text_updates, heard), ArtifactGap(heard)
+        self._spoken, self._notes = Distinct[Part](), Notes()
+        self._tagged: set[int] = set()
+        """Messages that only their event marked as activity, which a task's history forgets."""
+        self._closing_size = 0
         self._error = ""
-        self._saw_task = self._saw_message = False
-        self._display = Display()
-        # Where the shown text ends: an artifact, the speech, or None if it must be worked out.
-        self._tail: Artifact | Speech | None = None
-        self._stale = bool(self.artifacts)
-        self._behind = 0
+        self._saw_task = self._saw_message = self._is_cut = False
+        self._live = Live(text_updates, is_stale=bool(heard or self._made_before))
 
     @property
     def done(self) -> bool:
         return self.state not in ACTIVE
+
+    @property
+    def size(self) -> int:
+        """The bytes that are held: the reply as it now stands, and the activity shown."""
+        size = self._made.size + self._said.speech.size + self._spoken.size + self._closing_size
+        return size + self._notes.size + self._live.display.activity
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return self._made.all()
 
     def take(self, batch: list[StreamResponse]) -> None:
         """Feed a batch and empty it, so that it is not held while the next one is awaited."""
@@ -67,9 +85,11 @@ class ReplyReader:
         batch.clear()
 
     def feed(self, event: StreamResponse) -> None:
+        if self._is_cut:
+            self._rejoin(event.get("task"))
         if update := event.get("artifactUpdate"):
             self._locate(update["taskId"], update["contextId"])
-            self._artifact(update["artifact"], update.get("append", False))
+            self._update(update["artifact"], update.get("append", False), update.get("metadata"))
         elif status := event.get("statusUpdate"):
             self._locate(status["taskId"], status["contextId"])
             self._status(status["status"], status.get("metadata", {}))
@@ -79,7 +99,11 @@ class ReplyReader:
         elif (message := event.get("message")) and message["role"] != "ROLE_USER":
             self.context_id = message.get("contextId") or self.context_id
             self._saw_message = True
-            self._speak(message)
+            self._speak(message, {})
+
+    def cut(self) -> None:
+        """Say that events may have gone by unread, as before each poll or subscription."""
+        self._is_cut = not self.done
 
     def end_of_stream(self) -> None:
         """A bare Message is the whole reply only if no task ever appeared."""
@@ -88,32 +112,38 @@ class ReplyReader:
 
     def restart(self) -> None:
         """Forget what was said, because the question is being sent again."""
-        self._speech, self._spoken, self._stale = Speech(), {}, True
+        self._said, self._spoken = Transcript(self._updates), Distinct()
+        self._live.refresh()
 
     def drain(self) -> list[tuple[Kind, str]]:
         """What to show for the events fed since the last drain."""
-        # Text that grows in its middle must be sent whole each time. Once it is long, doing so
-        # only as it grows by a sixteenth keeps the cost linear.
-        due = self.done or 16 * self._behind + 4096 >= self._display.size
-        if self._stale or (self._behind and due):
-            text, self._tail = self._best_text()
-            self._display.become(text)
-            self._stale, self._behind = False, 0
-        drained = self._display.drain(self.done)
-        for _, text in drained:
-            self.size += len(text)
-        return drained
+        live, done = self._live, self.done
+        if live.is_stale and (done or live.is_due):
+            best = self._best(self._standing())
+            tail = best.artifact and self._made.find(best.artifact["artifactId"], "")
+            live.become(best, tail, done)
+        return live.display.drain(done)
 
     def reply(self) -> Reply:
-        text, _ = self._best_text()
-        standing = ranking.standing(self.artifacts.values())
-        sources = [
-            [part for artifact in standing for part in ranking.whole_parts(artifact)],
-            ranking.whole_parts({"artifactId": "", "parts": self._farewell()}),
-            list(self._spoken.values()),
-        ]
-        parts = ranking.best_parts(text, sources)
-        return Reply(codec.mend(text), parts, self._metadata, list(self._sources.values()))
+        standing = self._standing()
+        text = self._best(standing).text
+        farewell = ranking.whole_parts({"artifactId": "", "parts": self._farewell()})
+        parts = ranking.best_parts(text, [ranking.parts_of(standing), farewell, self._spoken.all()])
+        return Reply(codec.mend(text), parts, self._notes.metadata, self._notes.sources.all())
+
+    def loss(self) -> Loss:
+        """Whether the reply may lack words that went by in a gap."""
+        if not (self._said.loss or self._gap.is_open):
+            return Loss.NONE
+        standing, farewell = self._standing(), self._farewell()
+        best = self._best(standing)
+        if best.artifact or (standing and not best.is_speech):
+            return self._gap.loss(standing, best.text)
+        if farewell and not best.is_speech:
+            return Loss.NONE
+        # Beside an attachment, speech is mostly progress, and no reason to fail the call.
+        is_rich = standing or not all(map(is_prose, farewell))
+        return min(self._said.loss, Loss.POSSIBLE) if is_rich else self._said.loss
 
     def reason(self) -> str:
         """Why the agent did not complete, in its own words."""
@@ -124,52 +154,35 @@ class ReplyReader:
         self.task_id = task_id or self.task_id
         self.context_id = context_id or self.context_id
 
-    def _artifact(self, artifact: Artifact, append: bool) -> None:
-        name, parts = artifact.get("name", ""), artifact["parts"]
-        # CAIPE may give each chunk of its stream a new id.
-        is_stream = name == quirks.STREAMED_NAME
-        key = artifact["artifactId"]
-        if is_stream and key not in self.artifacts:
-            streams = (a for a in self.artifacts.values() if a.get("name") == name)
-            if first := next(streams, None):
-                key, append = first["artifactId"], True
-        known = self.artifacts.get(key)
-        name = name or (known.get("name", "") if known else "")
+    def _rejoin(self, task: Task | None) -> None:
+        self._is_cut = False
+        self._gap.cut(self._made.all())
+        if not (task and self._said.is_as_left(task)):
+            self._said.cut()
+
+    def _update(self, artifact: Artifact, append: bool, about: Json | None) -> None:
+        key, name, parts = artifact["artifactId"], artifact.get("name", ""), artifact["parts"]
+        if known := self._made.find(key, name):
+            append, name = append or known["artifactId"] != key, name or known.get("name", "")
         if name == quirks.ERROR_NAME:
             self._error = text_of(parts, "") or "it reported an error"
             return
-        aside = quirks.names_activity(name) or quirks.is_aside(artifact.get("metadata"))
-        parts = self._sift(parts, aside, artifact.get("metadata"))
-        if known and append:
-            ranking.append(known["parts"], parts)
-            self._grow(known, self._weigh(parts))
+        is_draft = not known and asides.is_draft(artifact, about)
+        is_activity = is_partial = False
+        if about or name:
+            is_activity = quirks.names_activity(name) or asides.is_tagged(about)
+            is_partial = asides.is_partial(about)
+        parts = self._sift(parts, artifact.get("metadata"), is_activity, is_partial)
+        text = _text(parts)
+        if is_draft:
+            self._say(text)
+        elif known and append:
+            self._made.append(known, parts)
+            self._live.grew(known, text)
         elif parts or known or name:
-            new: Artifact = {"artifactId": key, "parts": parts}
-            self.artifacts[key] = new
-            if name:
-                new["name"] = name
-            self._begin(new, self._weigh(parts), replaced=known is not None)
-
-    def _begin(self, artifact: Artifact, text: str, replaced: bool) -> None:
-        may_restate = artifact.get("name") in quirks.FINAL_NAMES
-        may_restate = may_restate or 4 * len(text) >= self._display.size
-        if replaced or may_restate or not isinstance(self._tail, dict):
-            self._stale = True
-        elif text and not (self._stale or self._behind):
-            self._display.append(ranking.gap(self._display.last, text) + text)
-            self._tail = artifact
-        else:
-            self._behind += len(text)
-
-    def _grow(self, source: Artifact | Speech, text: str) -> None:
-        if source is self._tail and not (self._stale or self._behind):
-            self._display.append(text)
-        elif isinstance(source, Speech) and isinstance(self._tail, dict):
-            self.size += len(text)  # Outranked, so it changes nothing that is shown.
-        elif isinstance(self._tail, dict):
-            self._behind += len(text)
-        else:
-            self._stale = True
+            self._live.began(self._made.put(key, name, parts), text, replaced=bool(known))
+        if self._gap.is_open and not is_draft:
+            self._gap.update(known["artifactId"] if known else key, bool(known), append)
 
     def _status(self, status: Status, metadata: Json) -> None:
         message = status.get("message")
@@ -178,132 +191,124 @@ class ReplyReader:
         elif "event" in metadata and metadata.keys() & {"source_agent", "agents", "restart"}:
             self._relay(message, metadata)
         elif message:
-            self._speak(message, quirks.is_aside(metadata))
+            self._speak(message, metadata)
         elif isinstance(tool := metadata.get("tool_name"), str):  # Agno
-            self._display.aside(f"{tool}\n")
+            self._live.display.aside(f"{tool}\n")
         if status["state"] in ACTIVE and self.state in WAITING:
             self.state = State.WORKING
 
     def _relay(self, message: Message | None, metadata: Json) -> None:
         """Another supervisor's progress: its first call is speech until its answer comes."""
-        text = text_of(message["parts"], "") if message else ""
         if metadata.get("call") == "1" and metadata["event"] in ("chunk", "replace"):
             if metadata["event"] == "replace":
-                self._speech, self._stale = Speech(), True
-            self._say(text)
+                self.restart()
+            self._say(text_of(message["parts"], "") if message else "")
         elif metadata["event"] in ("started", "completed", "failed"):
-            self._display.aside(f"{metadata.get('source_agent')} {metadata['event']}\n")
+            self._live.display.aside(f"{metadata.get('source_agent')} {metadata['event']}\n")
 
     def _move(self, status: Status) -> None:
         if self.state in TERMINAL:
             return
-        self.state, self._stale = status["state"], True
+        self.state = status["state"]
+        self._live.refresh()
         if self._error and self.state == State.COMPLETED:
             self.state = State.FAILED
         message = status.get("message")
         self.closing = message["parts"] if message and message["role"] != "ROLE_USER" else []
+        self._closing_size = weigh(self.closing)
         if message and self.state == State.COMPLETED:
-            self._note(message.get("metadata"))
+            self._notes.add(message.get("metadata"))
+            if asides.is_tagged(message.get("metadata")):
+                self.closing = list(filter(is_prose, self.closing))
 
     def _snapshot(self, task: Task) -> None:
-        display, self._display = self._display, Display()  # Its activity has been shown before.
-        size, status = self.size, task["status"]
-        if task.get("artifacts"):
-            self.artifacts = {}
-        for number, artifact in enumerate(task.get("artifacts", ())):
+        live, self._live = self._live, Live(None, True)  # Its activity has been shown before.
+        status, artifacts = task["status"], task.get("artifacts", [])
+        self._gap.shown(bool(artifacts), self._made.size > 0)
+        if artifacts:
+            self._made = Made()
+        for number, artifact in enumerate(artifacts):
             artifact["artifactId"] = artifact["artifactId"] or f"unnamed-{number}"
-            self._artifact(artifact, append=True)
+            if not asides.is_draft(artifact, None):  # It holds only its last piece.
+                self._update(asides.as_whole(artifact), True, None)
         current = status.get("message") if status["state"] in ACTIVE else None
-        self._recall(task.get("history", []), current)
-        self._display, self.size, self._stale = display, size, True
+        self._recall(task.get("history", []), current, status["state"] in TERMINAL)
+        self._live = live
+        live.refresh()
         if status["state"] not in ACTIVE:
             self._move(status)
 
-    def _recall(self, history: list[Message], current: Message | None) -> None:
-        """Take a snapshot's history as the speech, if it holds at least what we have heard."""
+    def _recall(self, history: list[Message], current: Message | None, has_ended: bool) -> None:
         asked = [n for n, message in enumerate(history, 1) if message["role"] == "ROLE_USER"]
-        turn = history[max(asked, default=0) :]
-        heard, last, self._speech = self._speech, self._last_spoken, Speech()
-        for message in [*turn, current] if current and current not in turn else turn:
-            self._speak(message)
-        if not str(self._speech).startswith(str(heard)):
-            self._speech, self._last_spoken = heard, last
-            if current and current != last:
-                self._speak(current)
+        turn, said = history[max(asked, default=0) :], self._said
+        is_new = bool(current) and not said.is_last(current)
+        pieces = [self._hear(message) for message in turn]
+        latest = self._hear(current) if current else ""
+        if turn and said.recall(
+            [*pieces, "" if current in turn else latest], bool(asked), has_ended
+        ):
+            self._gap.heard = ""
+        elif is_new:
+            said.resume(latest)
+        said.last = current or said.last
 
-    def _speak(self, message: Message, aside: bool = False) -> None:
+    def _speak(self, message: Message, about: Json) -> None:
+        if about and asides.is_tagged(about):
+            self._tagged.add(_mark(message))
+        self._said.last = message
+        self._say(self._hear(message, asides.is_partial(about)))
+
+    def _hear(self, message: Message, is_partial: bool = False) -> str:
+        """Put a message's attachments and activity in their places, and return its speech."""
         if message["role"] == "ROLE_USER":
-            return
-        self._last_spoken = message
-        metadata = message.get("metadata")
-        parts = self._sift(message["parts"], aside or quirks.is_aside(metadata), metadata)
-        self._say(self._weigh(parts))
-        for part in parts:
-            if "data" in part and quirks.is_tool_step(part):
-                self._sift([part], True, None)
-            elif not is_prose(part):  # Speech restates its attachments too.
-                self._spoken.setdefault(codec.dumps(part), part)
-
-    def _say(self, text: str) -> None:
-        if not text:
-            return
-        added = self._speech.add(text)
-        if added is None:
-            self._stale = True
-        else:
-            self._grow(self._speech, added)
-
-    def _sift(self, parts: list[Part], aside: bool, metadata: Json | None) -> list[Part]:
-        """Show what is activity, and return the rest."""
-        if metadata and not aside:
-            self._note(metadata)
-        kept = []
-        for part in parts:
-            if not aside and not ("metadata" in part and quirks.is_aside(part["metadata"])):
-                kept.append(part)
-            elif text := part.get("text"):
-                added = self._thoughts.add(text)
-                self._display.aside(text if added is None else added)
-            elif text is None:
-                self._thoughts = Speech()
-                self._display.aside(f"\n{quirks.describe(part)}\n")
-        return kept
-
-    def _weigh(self, parts: list[Part]) -> str:
-        """Count the attachments toward the size, and return the text."""
+            return ""
+        is_activity = bool(self._tagged) and _mark(message) in self._tagged
         texts = []
-        for part in parts:
+        for part in self._sift(message["parts"], message.get("metadata"), is_activity, is_partial):
             if is_prose(part):
                 texts.append(part["text"])
-            else:
-                self.size += len(codec.dumps(part))
+            elif asides.is_step(part, self._saw_task):
+                self._live.aside(part)
+            else:  # Speech restates its attachments too.
+                self._spoken.add(part)
         return "".join(texts)
 
-    def _note(self, metadata: Json | None) -> None:
-        for key, value in (metadata or {}).items():
-            if key != "source_documents" or not isinstance(value, list):
-                self._metadata[key] = value
-                continue
-            for source in value:
-                entry = source if isinstance(source, dict) else {"source": source}
-                self._sources.setdefault(codec.dumps(entry), entry)
+    def _say(self, text: str) -> None:
+        if text:
+            self._live.said(text, self._said.add(text))
+
+    def _sift(self, parts: list[Part], tags: Json | None, aside: bool, partial: bool) -> list[Part]:
+        """Show what is activity, and return the rest. Their event may have marked them all."""
+        if tags and not aside:
+            aside, partial = asides.is_tagged(tags), partial or asides.is_partial(tags)
+            if not (aside or asides.is_draft_tag(tags)):
+                self._notes.add(tags)
+        kept = []
+        for part in parts:
+            if aside or (partial and "data" in part) or (len(part) > 1 and asides.is_aside(part)):
+                self._live.aside(part)
+            else:
+                kept.append(part)
+        return kept
 
     def _farewell(self) -> list[Part]:
         closing = self.closing if self.state == State.COMPLETED else []
-        return [part for part in closing if not quirks.is_aside(part.get("metadata"))]
+        if self._said.speech.size and text_of(closing) == quirks.STOCK_FAREWELL:
+            closing = [part for part in closing if not is_prose(part)]
+        return [part for part in closing if not asides.is_aside(part)]
 
-    def _best_text(self) -> tuple[str, Artifact | Speech | None]:
-        standing = ranking.standing(self.artifacts.values())
-        made = ranking.joined_text(standing)
-        if made.strip() and made != self._made_before:
-            last = next(a for a in reversed(standing) if text_of(a["parts"], ""))
-            return made, self.artifacts[last["artifactId"]]
-        # What it made before it asked a question does not outrank what it says after the reply.
-        made = made if made.strip() else ""
-        for said, tail in (
-            (text_of(self._farewell(), ""), None),
-            (str(self._speech), self._speech),
-        ):
-            if said.strip():
-                return (said if made in said else made + ranking.gap(made, said) + said), tail
-        return made, None
+    def _standing(self) -> list[Artifact]:
+        return ranking.standing(self._made.all(), self._updates)
+
+    def _best(self, standing: list[Artifact]) -> ranking.Best:
+        closing, said = text_of(self._farewell(), ""), str(self._said.speech)
+        return ranking.best_text(standing, self._made_before, closing, said, self._updates)
+
+
+def _text(parts: list[Part]) -> str:
+    is_one_chunk = len(parts) == len(parts[0]) == 1 if parts else False
+    return parts[0].get("text", "") if is_one_chunk else text_of(parts, "")
+
+
+def _mark(message: Message) -> int:
+    return hash((message["messageId"], text_of(message["parts"], ""), len(message["parts"])))

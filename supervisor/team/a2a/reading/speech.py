@@ -34,7 +34,8 @@ class Speech:
         if self._updates == "snapshots":
             self._best = _Reading(turn=[piece], size=size)
             return piece[len(str(was)) :] if piece.startswith(str(was)) else None
-        for reading in () if self._updates else (trusting, wary):
+        is_too_short = size < trusting.turn_size and size <= len(trusting.turn[-1]) and not wary
+        for reading in () if self._updates or is_too_short else (trusting, wary):
             if reading and (restated := reading.restated_by(piece, size)):
                 self._trusting = self._best = restated.reading
                 self._wary = None if restated.is_sure else (wary or trusting).append(piece, size)

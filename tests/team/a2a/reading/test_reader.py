@@ -1,51 +1,21 @@
-import copy
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol import codec
-from protocol.dialects import read_event
 from protocol.errors import A2AError
 from protocol.models import State
 from supervisor.core import events as ev
-from supervisor.team.a2a.reading.reader import ReplyReader
 from tests.support.agent import DONE, artifact, chunk, data, message, status
+from tests.support.reading import Reading, task, working
 from tests.support.strategies import frames
 
 CALL = data({"name": "look", "args": {"q": "x"}}, metadata={"adk_type": "function_call"})
 THOUGHT = {"text": "hmm", "metadata": {"adk_thought": True}}
 
 
-class Reading:
-    def __init__(self, *events):
-        self.reader, self.live, self.shown = ReplyReader(), [], ""
-        for event in events:
-            self.reader.feed(read_event(copy.deepcopy(event)))
-            self._drain()
-        self.reader.end_of_stream()
-        self._drain()
-        self.reply = self.reader.reply()
-
-    def _drain(self):
-        for kind, text in self.reader.drain():
-            self.live.append((kind, text))
-            self.shown = {ev.Chunk: self.shown + text, ev.Replace: text}.get(kind, self.shown)
-
-    @property
-    def activity(self):
-        return "".join(text for kind, text in self.live if kind is ev.Activity)
-
-
-def working(*texts):
-    return [status("working", text) for text in texts]
-
-
-def task(state, *history, artifacts=()):
-    bodies = [item["artifactUpdate"]["artifact"] for item in artifacts]
-    return {
-        "task": {"id": "t", **state["statusUpdate"], "history": list(history), "artifacts": bodies}
-    }
+def apart(*texts, **about):
+    return [artifact(text, id=f"t{n}", **about) for n, text in enumerate(texts)]
 
 
 def streamed(*texts):
@@ -82,6 +52,17 @@ def streamed(*texts):
         ([artifact("one", id="1"), artifact("two", id="2")], "one\n\ntwo"),
         ([artifact("one\n", id="1"), artifact("two", id="2")], "one\ntwo"),
         ([artifact("ok", id="1"), artifact("ok", id="2")], "ok\n\nok"),
+        (apart("Visit", " Ky", "oto", "."), "Visit Kyoto."),
+        (apart("Ky", "oto ", "is", " old", "", name="current_result"), "Kyoto is old"),
+        (apart("2", "0", "20", " was hot"), "2020 was hot"),
+        (apart("京", "都", "へ", "。"), "京都へ。"),
+        (apart(*"31415926"), "31415926"),
+        (apart("See", " Ky", "oto", ".", "See Kyoto."), "See Kyoto."),
+        (apart("See", "See Ky", "See Kyoto.", "See Kyoto. Go"), "See Kyoto. Go"),
+        (apart("See", " Ky", "oto", ".", "Pack light."), "See Kyoto.\n\nPack light."),
+        (apart("A plan.", "See", " Ky", "oto"), "A plan.\n\nSee Kyoto"),
+        ([*apart("See", " Ky", "oto"), artifact("shoes", name="list")], "See Kyoto\n\nshoes"),
+        (apart("Paris", "Rome", "Oslo", "Bern"), "Paris\n\nRome\n\nOslo\n\nBern"),
         ([chunk("a", id="1"), chunk("b", id="2"), chunk("c", id="1")], "ac\n\nb"),
         ([chunk("in "), chunk("bits"), artifact("in bits", id="again")], "in bits"),
         ([*streamed("a", "b"), artifact("AB", id="f", name="complete_result")], "AB"),
@@ -118,6 +99,41 @@ def streamed(*texts):
 def test_the_answer_is_read_once_and_the_live_text_adds_up_to_it(events, text):
     reading = Reading(*events, DONE)
     assert (reading.reply.text, reading.shown, reading.reply.parts) == (text, text, [])
+
+
+@pytest.mark.parametrize(
+    ("updates", "events", "text"),
+    [
+        ("deltas", working("1", "10"), "110"),
+        ("deltas", working("go on", "go on"), "go ongo on"),
+        ("deltas", apart("Ky", "oto"), "Kyoto"),
+        ("deltas", [*working("1"), status("completed", "0")], "10"),
+        ("deltas", [*working("1", "0"), status("completed", "10")], "10"),
+        ("deltas", [chunk("1"), chunk("0"), artifact("10")], "10"),
+        ("snapshots", working("1", "10", "10"), "10"),
+        ("snapshots", working("Thinking", "Ten"), "Ten"),
+        ("snapshots", apart("1", "10"), "10"),
+    ],
+)
+def test_the_setting_settles_what_cannot_be_told(updates, events, text):
+    reading = Reading(*events, DONE, text_updates=updates)
+    assert (reading.reply.text, reading.shown) == (text, text)
+
+
+def test_tokens_are_one_part_beside_data_and_go_out_live_as_they_come():
+    reading = Reading(*apart("See", " Ky", "oto", *[" a", "nd"] * 20), artifact(data(1)), DONE)
+    assert reading.reply.parts == [{"text": "See Kyoto" + " and" * 20}, data(1)]
+    assert {kind for kind, _ in reading.live} == {ev.Chunk}
+
+
+def test_a_closing_message_may_be_the_last_piece_of_the_speech():
+    def read(*said, closing):
+        return Reading(*working(*said), status("completed", closing)).reply.text
+
+    assert read("Do NOT ", "ever ", closing="delete it.") == "Do NOT ever delete it."
+    assert read("Two", " apps", closing=".") == "Two apps."
+    assert read("Two ", "apps ", closing="Two apps") == "Two apps"
+    assert read("Searching... ", closing="Two apps") == "Two apps"
 
 
 @pytest.mark.parametrize(

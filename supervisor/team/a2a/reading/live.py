@@ -1,0 +1,78 @@
+"""Keeping the live text in step with the reply, without working the reply out at each event."""
+
+from protocol.models import Artifact, Part
+from supervisor.team.a2a.reading import asides, quirks, ranking, tokens
+from supervisor.team.a2a.reading.display import Display
+from supervisor.team.a2a.reading.speech import Speech, Updates
+
+_FREE = 4096
+"""The cost, in characters, of work that is too small to put off."""
+
+
+class Live:
+    """Text that adds to the end is shown at once. Any other change makes the display stale.
+
+    Working the text out again costs as much as the reply is long. So in a long reply it waits until
+    a sixteenth as much has come since the last time, which keeps the whole cost linear.
+    """
+
+    def __init__(self, updates: Updates, is_stale: bool) -> None:
+        self.display = Display()
+        self.is_stale = is_stale
+        self._updates = updates
+        self._tail: Artifact | None = None
+        """The artifact in which the shown text ends."""
+        self._is_speech = self._is_token = False
+        self._owed = 0
+        self._thoughts = Speech()
+
+    @property
+    def is_due(self) -> bool:
+        return self._owed <= _FREE
+
+    def refresh(self) -> None:
+        """Anything may have changed."""
+        self.is_stale, self._owed = True, 0
+
+    def become(self, best: ranking.Best, tail: Artifact | None, final: bool) -> None:
+        self.is_stale = not self.display.become(best.text, final)
+        self._tail, self._is_speech, self._owed = tail, best.is_speech, best.cost
+        self._is_token = bool(best.artifact and tokens.is_joined(best.artifact))
+
+    def began(self, artifact: Artifact, text: str, replaced: bool) -> None:
+        self._owed -= 16 * (len(text) + ranking.PART_COST * len(artifact["parts"]))
+        if not (text or replaced):
+            return
+        tail, display = self._tail, self.display
+        may_restate = artifact.get("name") in quirks.FINAL_NAMES or 4 * len(text) >= display.size
+        if self.is_stale or replaced or may_restate or not tail:
+            self.is_stale = True
+            return
+        follows = tokens.may_follow(tail, artifact, self._updates)
+        self._tail, self._is_token = artifact, follows and self._is_token
+        if follows and (self._updates or tokens.is_mid_sentence(display.last, text)):
+            self.is_stale = not self._is_token or self._updates == "snapshots"
+        if not self.is_stale:
+            display.append(text if self._is_token else ranking.gap(display.last, text) + text)
+
+    def grew(self, artifact: Artifact, text: str) -> None:
+        self._owed -= 16 * (len(text) + ranking.PART_COST)
+        if artifact is self._tail and not self.is_stale:
+            self.display.append(text)
+        elif text:
+            self.is_stale = True
+
+    def said(self, piece: str, added: str | None) -> None:
+        self._owed -= 16 * (len(piece) + ranking.PART_COST)
+        if self._is_speech and added is not None and not self.is_stale:
+            self.display.append(added)
+        elif not self._tail:  # Otherwise it is outranked, and changes nothing that is shown.
+            self.is_stale = True
+
+    def aside(self, part: Part) -> None:
+        if text := part.get("text"):
+            added = self._thoughts.add(text)
+            self.display.aside(text if added is None else added)
+        elif text is None and part.get("data") != {}:
+            self._thoughts = Speech()
+            self.display.aside(f"\n{asides.describe(part)}\n")
