@@ -1,15 +1,18 @@
 """The configured router, kept in step with the team's cards."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
 
 from anyio import to_thread
 
 from supervisor.core.caller import Caller
+from supervisor.core.run import Turn
 from supervisor.errors import MissingExtra, SettingsError
-from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.profiles import Profile, Topic, abridged
 from supervisor.planning.routing.router import Choice, Router
+from supervisor.planning.routing.talk import agrees, is_small_talk, leans_back
 from supervisor.planning.routing.words import WordRouter
 from supervisor.settings.schema import Settings
 from supervisor.team.member import Member
@@ -17,6 +20,18 @@ from supervisor.team.team import Team
 
 if TYPE_CHECKING:
     from supervisor.planning.routing.embeddings import Embedder
+
+
+T = TypeVar("T")
+
+
+@dataclass
+class Route:
+    choices: list[Choice] = field(default_factory=list)
+    """Each is a member, a workflow or a `MEMBER.TOOL`."""
+    explicit: list[str] = field(default_factory=list)
+    """Those that fit as well, and that only a mention may call."""
+    is_small_talk: bool = False
 
 
 class Dispatcher:
@@ -35,35 +50,76 @@ class Dispatcher:
     def unknown(self, caller: Caller) -> list[str]:
         """The candidates that have only a name to be chosen by."""
         agents = self.candidates(caller)
-        return [a.name for a in agents if not (a.card or a.description or a.examples)]
+        return [a.name for a in agents if not (a.card or a.description or a.examples or a.tools)]
 
     async def choose(self, question: str, caller: Caller, previous: Sequence[str]) -> list[Choice]:
+        return (await self.route(question, caller, [Turn(agents=list(previous))])).choices
+
+    async def route(self, question: str, caller: Caller, earlier: Sequence[Turn] = ()) -> Route:
+        members = {agent.name: agent for agent in self._team.open_to(caller)}
         names = [agent.name for agent in self.candidates(caller)]
-        if self._kind == "all" or len(self._team.open_to(caller)) == 1:
+        last = next((turn for turn in reversed(earlier) if turn.agents), Turn())
+        if self._kind == "all" or len(members) <= 1:
             why = "every agent is asked" if self._kind == "all" else "the only agent"
-            return [Choice(name, why) for name in names]
-        if not names:
-            return []
-        router = await self._current()
-        if self._embedder:
-            choices = await to_thread.run_sync(router.choose, question, names, previous)
+            leans = bool(last.agents) and leans_back(question)
+            choices = [Choice(name, why, question, leans) for name in names]
+        elif last.agents and last is earlier[-1] and _asks(last) and agrees(question):
+            asked = (agent for agent in last.agents if agent in members)
+            choices = [Choice(agent, "agrees to its question", leans=True) for agent in asked]
         else:
-            choices = router.choose(question, names, previous)
+            among = {name for agent in members.values() for name in _names(agent)}
+            choices = await self._ask(lambda router: router.choose(question, among, last.agents))
+        if not choices and is_small_talk(question):
+            return Route(is_small_talk=True)
         if not choices and self.unknown(caller) == names:  # An outage, not a misfit.
-            return [Choice(name, "no agent's card is known") for name in names]
-        return choices
+            choices = [Choice(name, "no agent's card is known") for name in names]
+        return await self._settle(choices, members, f"{last.question}\n{question}")
+
+    async def best_tool(self, agent: Member, question: str) -> str | None:
+        """The member's tool that fits best, as `MEMBER.TOOL`, if any does."""
+        _, *tools = _names(agent)
+        if len(tools) > 1:
+            tools = await self._ask(lambda router: router.rank(question, tools))
+        return next(iter(tools), None)
+
+    async def ranked(self, question: str, among: Sequence[str]) -> list[str]:
+        """All of these names, the likeliest first."""
+        best = await self._ask(lambda router: router.rank(question, set(among)))
+        return list(dict.fromkeys([*best, *among]))
+
+    async def _settle(
+        self, choices: list[Choice], members: dict[str, Member], context: str
+    ) -> Route:
+        """Set aside what only a mention may call, and give each member with tools a tool."""
+        owners = {name: agent for agent in members.values() for name in _names(agent)} | members
+        route = Route()
+        for choice in choices:
+            agent = owners[choice.agent]
+            if agent.options.explicit_only:
+                route.explicit.append(choice.agent)
+            elif not agent.tools or choice.agent not in members:
+                route.choices.append(choice)
+            elif not any(owners[c.agent] is agent for c in choices if c is not choice):
+                tool = await self.best_tool(agent, choice.clause or context)
+                route.choices.append(replace(choice, agent=tool or agent.name))
+        return route
+
+    async def _ask(self, work: Callable[[Router], T]) -> T:
+        router = await self._current()
+        return await to_thread.run_sync(work, router) if self._embedder else work(router)
 
     async def _current(self) -> Router:
-        cards = [(agent.name, agent.card) for agent in self._team]
+        cards = [(agent.name, agent.card, agent.tools) for agent in self._team]
         if self._router is None or cards != self._built_from:
             async with self._building:
                 if self._router is None or cards != self._built_from:
-                    profiles = [_profile(agent) for agent in self._team]
+                    profiles = [profile for agent in self._team for profile in _profiles(agent)]
                     self._router = await to_thread.run_sync(self._build, profiles)
                     self._built_from = cards
         return self._router
 
     def _build(self, profiles: list[Profile]) -> Router:
+        profiles = [abridged(profile, len(profiles)) for profile in profiles]
         if self._embedder is None:
             return WordRouter(profiles)
         from supervisor.planning.routing.embeddings import EmbeddingRouter
@@ -71,14 +127,24 @@ class Dispatcher:
         return EmbeddingRouter(profiles, self._embedder)
 
 
-def _profile(agent: Member) -> Profile:
+def _asks(turn: Turn) -> bool:
+    return turn.answer.rstrip().endswith(("?", "？"))
+
+
+def _names(agent: Member) -> list[str]:
+    return [agent.name, *(f"{agent.name}.{tool}" for tool in agent.tools or ())]
+
+
+def _profiles(agent: Member) -> Iterator[Profile]:
     card, options = agent.card, agent.options
     topics = [
         Topic(s.name, s.description, s.tags, s.examples) for s in (card.skills if card else ())
     ]
     if options.examples:
         topics.append(Topic(examples=tuple(options.examples)))
-    return Profile(agent.name, card.name if card else "", agent.description, tuple(topics))
+    yield Profile(agent.name, card.name if card else "", agent.description, tuple(topics))
+    for name, tool in (agent.tools or {}).items():
+        yield Profile(f"{agent.name}.{name}", name, tool.description, is_tool=True)
 
 
 def _embedder(settings: Settings) -> "Embedder":

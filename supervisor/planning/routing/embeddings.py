@@ -22,7 +22,7 @@ _MAX_TOKENS = 128
 _ENGLISH_VOCABULARY = range(30_500, 30_600)  # BERT's, which most English-only models share.
 _UNRELATED = ("The soup is cold.", "Who signed this treaty?", "Compile the kernel.", "Owls hunt.")
 
-_WORDS = 0.4  # Their share of the score: they know the jargon that the model does not.
+_WORDS = 0.35  # Their share of the score: they know the jargon that the model does not.
 _NEW_SUBJECT = 0.15  # The lead over the previous agents that ends a follow-up.
 
 
@@ -81,7 +81,7 @@ class Embedder:
 
 
 class EmbeddingRouter(Router):
-    bar = (0.12, 0.041)
+    bar = (0.125, 0.04)
 
     def __init__(self, profiles: Sequence[Profile], embedder: Embedder) -> None:
         self._embedder = embedder
@@ -95,6 +95,11 @@ class EmbeddingRouter(Router):
         if self._embedder.reads(question):
             return super().choose(question, among, previous)
         return self._by_words.choose(question, among, previous)
+
+    def rank(self, question: str, among: Collection[str]) -> list[str]:
+        if self._embedder.reads(question):
+            return super().rank(question, among)
+        return self._by_words.rank(question, among)
 
     def score(self, passage: Passage, team: Sequence[str]) -> Scores:
         if not passage.words:

@@ -11,6 +11,7 @@ from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 
 from supervisor.planning.routing import text
 from supervisor.planning.routing.profiles import Profile
+from supervisor.planning.routing.talk import is_small_talk
 from supervisor.planning.routing.text import Passage
 
 Vector = dict[str, float]
@@ -32,6 +33,10 @@ class WordIndex:
             agent: {key for words in samples for word in words for key in _keys(word)}
             for agent, samples in cards.items()
         }
+        self.chatty = {
+            p.name for p in profiles for t in p.topics if any(map(is_small_talk, t.examples))
+        }
+        """The agents whose own examples have small talk."""
         self._subjects = {profile.name: _subjects(profile) for profile in profiles}
         # A name that another card uses may be meant as an ordinary word.
         self._names = {
@@ -111,25 +116,30 @@ class WordIndex:
 
 
 def _samples(profile: Profile) -> Iterator[list[str]]:
-    """The words of each text on a card. Only in an example do small words say anything."""
-    names = [*text.name_words(profile.name), *text.name_words(profile.title), *_spellings(profile)]
-    yield list(filter(text.is_content, dict.fromkeys(names)))
+    """The words of each text on a card. In a description, small words say nothing."""
+    yield list(dict.fromkeys([*_name(profile), *_spellings(profile)]))
     yield Passage(profile.description).content
     for topic in profile.topics:
         yield Passage(" ".join((topic.name, topic.description, *topic.tags))).content
         yield from map(text.words, topic.examples)
 
 
+def _name(profile: Profile) -> list[str]:
+    """The words of its names. A tool leaves its member's to the member."""
+    names = [profile.title] if profile.is_tool else [profile.name, profile.title]
+    return [word for name in names for word in text.name_words(name)]
+
+
 def _spellings(profile: Profile) -> list[str]:
     """The agent's names run together, so that "Argo CD", "argo_cd" and "ArgoCD" are one."""
-    cuts = (text.name_words, text.words)
+    cuts = () if profile.is_tool else (text.name_words, text.words)
     names = ("".join(cut(name)) for name in (profile.name, profile.title) for cut in cuts)
     return [name for name in dict.fromkeys(names) if len(name) > 1 and text.is_content(name)]
 
 
 def _subjects(profile: Profile) -> set[str]:
     """The stems that say what an agent is for, unlike a city that one example mentions."""
-    said = [profile.description, *text.name_words(profile.name), *text.name_words(profile.title)]
+    said = [profile.description, *_name(profile)]
     recurring: set[str] = set()
     for topic in profile.topics:
         said += (topic.name, topic.description, *topic.tags)
@@ -153,7 +163,7 @@ def _terms(words: list[str]) -> Vector:
 def _word_terms(word: str) -> Vector:
     """A stem; and runs of letters, for compounds, typos and what no stemmer here can read."""
     if not text.is_content(word):
-        return {f"={word}": 1}
+        return {_stem(word): 1}
     marked = f"<{word[:20]}>"
     runs = [marked[i : i + 4] for i in range(max(1, len(marked) - 3))]
     return {_stem(word): 1} | {f"#{run}": _SPELLING / math.sqrt(len(runs)) for run in runs}

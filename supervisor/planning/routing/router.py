@@ -3,10 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from supervisor.planning.routing.index import WordIndex
+from supervisor.planning.routing.talk import is_small_talk, refers_back
 from supervisor.planning.routing.text import Passage, read
 
 Scores = Mapping[str, float]
@@ -22,6 +23,10 @@ _CROWD = 0.037  # How fast that rises with the team's size, as a match by chance
 class Choice:
     agent: str
     reason: str
+    clause: str = field(default="", compare=False)
+    """The part of the question that drew it. Empty for a follow-up, which has no subject."""
+    leans: bool = False
+    """The question is about the last turn's results."""
 
 
 class Router(ABC):
@@ -48,7 +53,10 @@ class Router(ABC):
         Only agents `among` may be chosen. `previous` answered the conversation's last turn.
         """
         team = [agent for agent in self.index.examples if agent in among]
+        if is_small_talk(question):  # Agents act, so "thanks" must not file the ticket again.
+            team, previous = [agent for agent in team if agent in self.index.chatty], ()
         whole, clauses = read(question)
+        clauses = [clause for clause in clauses if not is_small_talk(clause.text)]
         parts = [(clause, self._fits(clause, team)) for clause in clauses]
         named = self.index.named(whole).intersection(team)
         chosen = named.union(self._select(self._fits(whole, team), parts, len(team)))
@@ -57,7 +65,9 @@ class Router(ABC):
         if last and not named and whole.is_elliptical:
             moved_on = any(self.is_new_subject(whole, agent, last) for agent in chosen)
             if not moved_on:
-                return [Choice(agent, "follows up on its last answer") for agent in last]
+                return [
+                    Choice(agent, "follows up on its last answer", leans=True) for agent in last
+                ]
 
         placed = []
         for agent in chosen:
@@ -65,8 +75,18 @@ class Router(ABC):
             passage = clauses[number] if clauses and len(chosen) > 1 else whole
             offset = next(map(passage.words.index, self.index.shared(passage, agent)), 0)
             reason = "named in the question" if agent in named else self.explain(passage, agent)
-            placed.append((number, offset, agent, reason))
-        return [Choice(agent, reason) for _, _, agent, reason in sorted(placed)]
+            placed.append((number, offset, agent, reason, passage))
+        placed.sort()
+        # After the first request, "them" means what that request finds.
+        leans = bool(previous and placed) and refers_back(placed[0][-1])
+        return [Choice(agent, why, passage.text, leans) for _, _, agent, why, passage in placed]
+
+    def rank(self, question: str, among: Collection[str]) -> list[str]:
+        """Those that have anything in common with the question or a clause, the best first."""
+        team = [agent for agent in self.index.examples if agent in among]
+        whole, clauses = read(question)
+        fits = [pair for part in (whole, *clauses) for pair in self._fits(part, team).items()]
+        return list(dict.fromkeys(agent for agent, _ in sorted(fits, key=lambda pair: -pair[1])))
 
     @cached_property
     def _bars(self) -> Scores:

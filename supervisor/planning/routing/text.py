@@ -124,9 +124,13 @@ class Passage:
         return asks and (len(self.subjects) > 2 or not self.points_back)
 
     @property
+    def continues(self) -> bool:
+        return bool(_CONTINUING.match(self.text))
+
+    @property
     def is_elliptical(self) -> bool:
         """It leans on the turn before it, like "and for staging?" or "why?"."""
-        if _CONTINUING.match(self.text):
+        if self.continues:
             return len(self.subjects) <= 4
         return len(self.words) <= 2 or self.points_back
 

@@ -1,0 +1,64 @@
+"""What a message is to its conversation: small talk, a yes, or a question about the last answer."""
+
+from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, read, words
+
+_AGREEING = frozenset(
+    words("yes yeah yep yup y sure ahead proceed confirm confirmed si oui ja да 是的 はい")
+)
+_SMALL_TALK = _AGREEING.union(
+    words("""thanks thank thx ty tnx cheers appreciate appreciated ok okay k kk alright right fine
+    good great cool nice perfect excellent awesome amazing brilliant wonderful lovely super sweet
+    helpful helped helps got gotcha understood noted see sense works worked done lol haha wow hm hmm
+    oh ah oops sorry no nope nah not nothing stop cancel abort enough wait hold never nevermind nvm
+    forget ignore leave don dont all hi hello hey morning afternoon evening night bye goodbye later
+    merci bonjour salut non accord parfait revoir gracias hola vale adios perfecto danke dankeschon
+    dank hallo nein gut tschuss stopp grazie ciao obrigado obrigada nao bedankt спасибо привет пока
+    нет ок хорошо ладно стоп понятно отлично 谢谢 谢谢你 多谢 好的 好 不用了 算了 你好 再见
+    ありがとう ありがとうございます こんにちは いいえ 了解 감사합니다 고마워 شكرا धन्यवाद""")
+)
+_FILLER = frozenset(
+    words("""a i it s t d m that this is was the for you your me my we us so very much lot many
+    really just now then there again anyway please go on do mind thing else more worries problem
+    need needed about sounds looks makes well job work help everything team au beaucoup muchas
+    vielen schon mille muito большое""")
+)
+
+_PLURAL = frozenset(words("those these them ones above aforementioned"))
+_SINGULAR = frozenset(words("it this that"))
+_AFTER_PRONOUN = frozenset(words("to in on into with as for at over up out off by and please too"))
+_RESULTS = frozenset(words("result results table list data output rows answer findings"))
+_DEFINITE = frozenset(words("the this that your last previous same"))
+
+
+def is_small_talk(text: str) -> bool:
+    """It asks for nothing, like "thanks a lot", "ok", "never mind" or an emoji."""
+    said = set(words(text[:MAX_CHARACTERS]))
+    if len(text) > MAX_CHARACTERS or (said and said.isdisjoint(_SMALL_TALK)):
+        return False
+    return said - _FILLER <= _SMALL_TALK and not (said and text.rstrip().endswith("?"))
+
+
+def agrees(text: str) -> bool:
+    """It is a plain yes, like "yes please" or "go ahead"."""
+    said = set(words(text[:MAX_CHARACTERS])) - _FILLER - {"ok", "okay", "thanks"}
+    return bool(said) and said <= _AGREEING
+
+
+def leans_back(question: str) -> bool:
+    """Whether a question that needs no routing is about the last answer."""
+    whole, _ = read(question)
+    return not is_small_talk(question) and (refers_back(whole) or whole.continues)
+
+
+def refers_back(passage: Passage) -> bool:
+    """It speaks of an earlier answer, like "file a ticket for those" or "post that to Slack"."""
+    said = ["", *passage.words, "", ""]
+    for before, word, after in zip(said, said[1:], said[2:], strict=False):
+        if word in _PLURAL and after not in ("days", "0", "who"):
+            return True
+        is_object = before not in ("is", "was", "will") and after in {"", *_AFTER_PRONOUN}
+        if word in _SINGULAR and is_object:
+            return True
+        if word in _RESULTS and before in _DEFINITE and after not in ("of", "for", "from"):
+            return True
+    return False
