@@ -1,6 +1,7 @@
 """The flags that describe a team, and the supervisor that they come to."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,17 +17,21 @@ class TeamFlags(NamedTuple):
     agents: list[str]
     others: dict[str, Any]
     """Settings by section, with None for a flag that was not given."""
+    servers: Sequence[str] = ()
 
     def settings(self, **forced: Any) -> "Settings":
         from supervisor.settings import reading
         from supervisor.settings.values import fold
 
         named: dict[str, Any] = {}
-        for name, url in self._agents():
-            if name and fold(name) in map(fold, named):
-                raise SettingsError(f"--agent: two agents are named {name!r}; rename one")
-            if name:
-                named[name] = {"url": url}
+        for flag, key, given in ("--agent", "url", self.agents), ("--mcp", "mcp", self.servers):
+            for name, url in _split(given):
+                if name and fold(name) in map(fold, named):
+                    raise SettingsError(f"{flag}: two agents are named {name!r}; rename one")
+                if name:
+                    named[name] = {key: url}
+                elif key == "mcp":
+                    raise SettingsError("--mcp: give the server a name, as in --mcp git=URL")
         return reading.load(self.config, _given({**self.others, "agents": named, **forced}))
 
     def supervisor(self, settings: "Settings") -> "Supervisor":
@@ -34,16 +39,17 @@ class TeamFlags(NamedTuple):
         from supervisor.api import Supervisor
 
         supervisor = Supervisor(**dict(settings))
-        for name, url in self._agents():
+        for name, url in _split(self.agents):
             if not name:
                 supervisor.add_agent(url)
         if not supervisor.agent_names:
             raise SettingsError("there are no agents; add --agent URL, or --config FILE")
         return supervisor
 
-    def _agents(self) -> list[tuple[str, str]]:
-        found = (re.fullmatch(r"(?:([^=/:?]*)=)?(.*)", flag, re.S) for flag in self.agents)
-        return [((match[1] or "").strip(), match[2]) for match in found if match]
+
+def _split(flags: Sequence[str]) -> list[tuple[str, str]]:
+    found = (re.fullmatch(r"(?:([^=/:?]*)=)?(.*)", flag, re.S) for flag in flags)
+    return [((match[1] or "").strip(), match[2]) for match in found if match]
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:

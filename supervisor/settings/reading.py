@@ -20,7 +20,7 @@ from supervisor.settings.values import Section, fold
 PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}
 _SECTIONS = ("server", "model", "auth", "limits", "push", "log")
-_PATHS = ("card", "ca", "clientcert", "clientkey", "python")
+_PATHS = ("card", "ca", "clientcert", "clientkey", "python", "cwd")
 _CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
 _NOT_LATIN = re.compile(rb"[\x80-\xff]{3}")
 # What copying from a page or a chat adds, outside TOML's strings and comments.
@@ -128,6 +128,9 @@ def _advice(text: str, error: str) -> str:
 def _expand(value: Any, path: Path, keys: list[str]) -> Any:
     """Fill in `${NAME}`, and make file names relative to the settings file."""
     if isinstance(value, dict):
+        is_member = len(keys) == 2 and fold(keys[0]) == "agents"
+        if is_member and {"command", "cwd"}.intersection(map(fold, value)) == {"command"}:
+            value = {**value, "cwd": "."}
         return {key: _expand(item, path, [*keys, key]) for key, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, path, keys) for item in value]
