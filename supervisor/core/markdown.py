@@ -10,13 +10,7 @@ import msgspec
 from protocol import codec
 from protocol.dialects import obj, objects
 from protocol.models import Json, Part, is_prose, media_type
-
-_OPENS = re.compile(
-    r"^( {0,3}(?:(?:[-*+]|\d{1,9}[.)]) {1,4})?)"
-    r"(`{3,}+(?!.*`)|~{3,}|<!--|<(?:pre|script|style|textarea)(?![^\s>]))",
-    re.M | re.I,
-)
-"""The blocks of CommonMark that no blank line ends."""
+from supervisor.core.sections import closing
 
 
 class Block(NamedTuple):
@@ -73,29 +67,15 @@ def render(parts: list[Part], metadata: Json | None = None) -> str:
     sections = [_part(part) for part in parts]
     if lines := sources(metadata or {}):
         sections.append("Sources:\n" + "\n".join(f"- {escape(line)}" for line in lines))
-    return paragraphs([*map(closed, sections[:-1]), *sections[-1:]])
+    for number, part in enumerate(parts[: len(sections) - 1]):
+        sections[number] += closing(part["text"]) if is_prose(part) else ""
+    return paragraphs(sections)
 
 
 def paragraphs(texts: Iterable[str]) -> str:
     """Texts with a blank line between them, unless one is there already."""
     first, *rest = list(texts) or [""]
     return first + "".join(text if text.startswith("\n\n") else f"\n\n{text}" for text in rest)
-
-
-def closed(text: str) -> str:
-    """Markdown that leaves no block open to swallow what follows it."""
-    position = 0
-    while opening := _OPENS.search(text, position):
-        indent, mark = len(opening[1]), opening[2].lower()
-        if mark[0] == "<":
-            mark = pattern = "-->" if mark == "<!--" else f"</{mark[1:]}>"
-        else:
-            spaces = indent + 3 if opening[1].strip() else 3
-            pattern = rf"\n {{0,{spaces}}}{mark[0]}{{{len(mark)},}}+[ \t\r]*+$"
-        if not (closing := re.compile(pattern, re.M | re.I).search(text, opening.end())):
-            return text.removesuffix("\n") + f"\n{' ' * indent}{mark}"
-        position = closing.end()
-    return text
 
 
 def escape(text: str) -> str:
