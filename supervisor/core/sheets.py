@@ -1,38 +1,24 @@
-"""CSV files, as people and spreadsheets save them."""
+"""CSV files, as people and spreadsheets save them: where the header and the rows are."""
 
 import base64
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import Any
 
-from protocol import codec
 from protocol.models import Json, Part, media_type
+from supervisor.core import cells
+from supervisor.core.cells import Unreadable as Unreadable
+from supervisor.core.decoding import decode
 
 _TYPES = ("text/csv", "application/csv", "text/tab-separated-values")
-_HEAD = 32_768  # How much of a file shows its layout. Whole base64 groups and UTF-32 units.
+_HEAD = 32_768  # How much of a file shows its layout.
 _MAX_CELLS = 20_000_000
-_BLANKS = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"})
-_TRUTHS = {"true": True, "false": False}
-_CODE = re.compile(r"0\d+|\+\d{7,}")  # A postcode or a phone number: digits, but no quantity.
-_SPACES = " '’\u00a0\u202f"
-_NUMBER = r"[-+−]?(?:(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+)(?:[{1}]\d+)?|[{1}]\d+)"
-_EXPONENT = r"(?:[eE][-+]?\d{1,3})?"
-# By decimal mark: what a number looks like, and how it becomes JSON.
-_NUMBERS = {
-    mark: (
-        re.compile(_NUMBER.format(group + _SPACES, mark) + _EXPONENT, re.ASCII),
-        str.maketrans(mark + "−", ".-", group + _SPACES + "+"),
-    )
-    for mark, group in (".,", ",.")
-}
-
-
-class Unreadable(ValueError):
-    """The message says why, and may quote a cell."""
+_WRAPPING = re.compile(r'\A(?:"?sep=."?|```\w*)[\r\n]+')
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.I)
 
 
 def is_sheet(part: Part) -> bool:
@@ -42,23 +28,28 @@ def is_sheet(part: Part) -> bool:
 
 def read(part: Part) -> list[Json]:
     """The rows under the header. Numbers are numbers, and empty cells are null."""
-    delimiter, header, lines = _layout(_text(part))
-    rows = list(lines)
-    if len(rows) * max(map(len, [header, *rows])) > _MAX_CELLS:
+    delimiter, header, lines = _layout(_text(_content(part)))
+    body = list(lines)
+    if len(body) * max(map(len, [header, *body])) > _MAX_CELLS:
         raise Unreadable(f"it has more than {_MAX_CELLS:,} cells")
-    columns = [c for c in zip_longest(header, *rows, fillvalue="") if any(c)]
-    mark = _decimal_mark([column[1:] for column in columns], delimiter)
+    columns = [c for c in zip_longest(header, *body, fillvalue="") if any(c)]
     names = _names([column[0] for column in columns])
-    values = [_values(column[1:], mark) for column in columns]
-    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+    values = cells.read([column[1:] for column in columns], delimiter)
+    rows = [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+    return rows[:-1] if len(rows) > 2 and _ends_in_totals(values) else rows
 
 
 def glance(part: Part) -> tuple[int, bool, list[str]]:
-    """From a file's head: how many rows it has, whether that is exact, and its columns."""
-    size = len(part.get("text") or part.get("raw", ""))
-    _, header, lines = _layout(_text(part, _HEAD))
-    count = sum(1 for _ in lines)
-    return count * max(size, _HEAD) // _HEAD, size <= _HEAD, _names(header)
+    """How many rows a file has, whether that is exact, and its columns. Only its head is parsed."""
+    content = _content(part)
+    head, more = content, 0
+    if len(content) > _HEAD:
+        raw = content if isinstance(content, bytes) else content.encode(errors="replace")
+        end = b"\n" if b"\n" in raw[:_HEAD] else b"\r"
+        cut = _HEAD if b"\0" in raw[:4] else raw.rfind(end, 0, _HEAD) + 1 or _HEAD
+        head, more = raw[:cut], raw.count(end, cut)
+    _, header, lines = _layout(_text(head))
+    return sum(1 for _ in lines) + more, len(content) <= _HEAD, _names(header)
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -76,25 +67,28 @@ def distinct(names: Sequence[str]) -> list[str]:
     return list(map(free, names))
 
 
-def _text(part: Part, limit: int | None = None) -> str:
+def _content(part: Part) -> str | bytes:
     if "text" in part:
-        return part["text"][:limit].removeprefix("\ufeff")
+        return part["text"]
     if "raw" not in part:
         raise Unreadable("it is a link, and links are not fetched")
-    import chardet
-
     try:
-        raw = base64.b64decode(part["raw"][:limit] + "==", altchars=b"-_")
+        raw = base64.b64decode(part["raw"] + "==", altchars=b"-_")
     except ValueError:
         raise Unreadable("it is not base64") from None
-    if not (encoding := chardet.detect(raw, max_bytes=len(raw) or 1)["encoding"]):
-        raise Unreadable("it is not text; save it as CSV")
-    return raw.decode(encoding, "replace").removeprefix("\ufeff")
+    if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise Unreadable("it is a workbook or an archive; save it as CSV")
+    return raw
+
+
+def _text(content: str | bytes) -> str:
+    text = (content if isinstance(content, str) else decode(content)).removeprefix("\ufeff")
+    body = _WRAPPING.sub("", text)
+    return body.rstrip().removesuffix("```") if text.startswith("```") else body
 
 
 def _layout(text: str) -> tuple[str, list[str], Iterator[list[str]]]:
-    """The delimiter, the header, and the lines under it. A title may stand above."""
-    text = re.sub(r'\A"?sep=."?[\r\n]+', "", text)
+    """The delimiter, the header, and the lines under it. Titles may stand above."""
     heads = {mark: list(islice(_lines(text[:_HEAD], mark), 50)) for mark in "\t;,|"}
     delimiter = max(heads, key=lambda mark: _fit(heads[mark]))
     head = heads[delimiter]
@@ -108,13 +102,13 @@ def _layout(text: str) -> tuple[str, list[str], Iterator[list[str]]]:
 def _lines(text: str, delimiter: str) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     for line in csv.reader(io.StringIO(text, ""), delimiter=delimiter, skipinitialspace=True):
-        if any(cells := list(map(str.strip, line))):
-            yield cells
+        if any(stripped := list(map(str.strip, line))):
+            yield stripped
 
 
 def _within(lines: Iterator[list[str]], header: list[str], delimiter: str) -> Iterator[list[str]]:
     for number, line in enumerate(lines, 1):
-        if any(line[len(header) :]):
+        if len(line) > len(header) and any(line[len(header) :]):
             fix = f"quote the cells that hold {delimiter!r}"
             raise Unreadable(f"row {number} has more cells than the header; {fix}")
         yield line
@@ -132,39 +126,24 @@ def _fit(lines: list[list[str]]) -> int:
 
 
 def _is_title(line: list[str], width: int) -> bool:
-    filled = sum(map(bool, line))
-    return width > 1 and (line[0].startswith("# ") or (filled == 1 and bool(line[0])))
+    """A comment, a title, or the names of groups of columns."""
+    filled = [number for number, cell in enumerate(line) if cell]
+    is_grouping = len(filled) < filled[-1] + 1 and 2 * len(filled) <= width > 2
+    return width > 1 and (line[0].startswith("# ") or filled == [0] or is_grouping)
 
 
 def _names(header: list[str]) -> list[str]:
     return distinct([name or f"column_{number}" for number, name in enumerate(header, 1)])
 
 
-def _decimal_mark(columns: list[tuple[str, ...]], delimiter: str) -> str:
-    """1.234 has two readings, so the file's other numbers decide."""
-    votes, doubtful = Counter[str](), ""
-    for cell in {cell for column in columns for cell in column if "." in cell or "," in cell}:
-        marks = [mark for mark, (pattern, _) in _NUMBERS.items() if pattern.fullmatch(cell)]
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks:
-            doubtful = max(doubtful, cell)
-    if doubtful and not votes and delimiter == ";":
-        fix = "save it with commas between the cells, and a point before decimals"
-        raise Unreadable(f"{doubtful} may have decimals or thousands; {fix}")
-    return "," if votes[","] > votes["."] else "."
-
-
-def _values(cells: Sequence[str], mark: str) -> list[Any]:
-    """A column is of numbers if at least half of it is, and none of it is a code such as 007."""
-    pattern, as_json = _NUMBERS[mark]
-    filled = {cell for cell in set(cells) if cell.lower() not in _BLANKS}
-    numbers = set(filter(pattern.fullmatch, filled))
-    known: Json = {"": None}
-    if filled and all(cell.lower() in _TRUTHS for cell in filled):
-        known = {cell: _TRUTHS.get(cell.lower()) for cell in set(cells)}
-    elif numbers and 2 * len(numbers) >= len(filled) and not any(map(_CODE.fullmatch, filled)):
-        literals = ",".join(cell.translate(as_json) for cell in numbers)
-        parsed = codec.loads(re.sub(r"(?<!\d)\.", "0.", f"[{literals}]").encode())
-        known = dict.fromkeys(set(cells) - filled) | dict(zip(numbers, parsed, strict=True))
-    return [known.get(cell, cell) for cell in cells]
+def _ends_in_totals(columns: list[list[object]]) -> bool:
+    """Whether the last row says that it is a total, and adds up."""
+    label = next((column[-1] for column in columns if column[-1] is not None), None)
+    if not (isinstance(label, str) and _TOTAL.fullmatch(label)):
+        return False
+    numbers = (
+        [value for value in column if isinstance(value, int | float) and abs(value) < 1e300]
+        for column in columns
+        if isinstance(column[-1], int | float)
+    )
+    return any(n and math.isclose(sum(n[:-1]), n[-1], rel_tol=1e-4) for n in numbers)

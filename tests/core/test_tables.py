@@ -58,6 +58,8 @@ def test_a_reply_with_only_text_is_one_row():
         file(SHEET.replace(",", "\t")),
         file(SHEET.replace(",", " , ").replace("\n", ",,\n")),
         file("Costs,,,\nas of May\n,,,\n" + SHEET),
+        file("App,,Figures,\n" + SHEET),
+        file(f"```csv\n{SHEET}```\n"),
         file("sep=;\n" + SHEET.replace(",", ";").replace("1200.5", "1.200,5")),
         file(SHEET.replace("1200.5", '"1,200.5"').replace(",,", ",N/A,").replace("true", "TRUE")),
     ],
@@ -65,6 +67,29 @@ def test_a_reply_with_only_text_is_one_row():
 def test_a_csv_file_reads_the_same_however_it_was_saved(part):
     assert codec.dumps(rows_of([{"text": "The costs"}, part])) == codec.dumps(ROWS)
     assert shape_of([part]).startswith("2 rows: name, zip, cost, ok")
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        (["$1,200.50", "($3)", "4-", "#DIV/0!"], [1200.5, -3, -4, None]),
+        (["12 %", "１２", ".5", "unknown"], [12, 12, 0.5, "unknown"]),
+        (["1\u202f200,5", "1.234"], [1200.5, 1234]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["1234567", "12e4567", "a1b2c3d"], ["1234567", "12e4567", "a1b2c3d"]),
+        (["+4930123456", "12"], ["+4930123456", "12"]),
+        (["NA", "EU"], ["NA", "EU"]),
+        (["1" * 30], [int("1" * 30)]),
+    ],
+)
+def test_a_column_of_quantities_is_numbers_and_any_other_is_text(column, values):
+    text = "id,v\n" + "".join(f'a,"{cell}"\n' for cell in column)
+    assert [row["v"] for row in rows_of([file(text)])] == values
+
+
+@pytest.mark.parametrize(("last", "count"), [("Total,3.5", 2), ("Total,9", 3), ("Tea,3.5", 3)])
+def test_a_last_row_is_dropped_only_if_it_is_the_total_of_the_others(last, count):
+    assert len(rows_of([file(f"firm,n\nShell,1\nBP,2.5\n{last}\n")])) == count
 
 
 def test_no_cell_is_lost_to_a_repeated_or_missing_heading():
@@ -76,6 +101,7 @@ def test_no_cell_is_lost_to_a_repeated_or_missing_heading():
     [
         (file("a;b\nx;1.234\n"), "1.234 may have decimals or thousands"),
         (file("a,b\n1,2\n3,4\n5,6,7\n"), "row 3 has more cells than the header"),
+        (file(b"PK\3\4 and so on"), "a workbook or an archive; save it as CSV"),
         ({"url": "https://example.com/a.csv", "mediaType": "text/csv"}, "links are not fetched"),
     ],
 )
@@ -90,6 +116,5 @@ def test_a_shape_is_one_short_line_with_no_values():
     assert len(shape_of([{"data": {"k" * n: 1 for n in range(2000)}}])) < 3000
 
 
-def test_the_shape_of_a_large_file_comes_from_its_head():
-    words = shape_of([file("a,b\n" + "1,2\n" * 100_000)]).split()
-    assert words[0] == "about" and int(words[1]) == pytest.approx(100_000, rel=0.01)
+def test_the_shape_of_a_large_file_counts_its_lines():
+    assert shape_of([file("é,b\n" + "éé,2\n" * 100_000)]) == "about 100000 rows: é, b"
