@@ -31,7 +31,8 @@ class Exchange:
     _endpoint: Endpoint
 
     def __init__(self, request: Request, sink: Sink, settings: AgentSettings, size: int) -> None:
-        self.reader = ReplyReader(request.task_id, request.pause.artifacts if request.pause else ())
+        earlier = request.pause.artifacts if request.pause else ()
+        self.reader = ReplyReader(request.task_id, earlier, request.heard, settings.text_updates)
         self.sending = Sending()
         self._request, self._sink, self._settings, self._size = request, sink, settings, size
         self._lost_one = self._heard = False
@@ -49,6 +50,8 @@ class Exchange:
         if message := _message(self._request):
             send = partial(self._send, message)
             await self.sending.run(background, send, named=lambda: bool(reader.task_id))
+        elif self._request.heard:
+            self._take([])  # Back into the journal, in case we stop again before the agent answers.
         if not reader.done:
             await self._follow()
 
@@ -121,11 +124,13 @@ class Exchange:
             await anyio.sleep(max(wait, pause := min(pause * 1.5, 2)))
 
     async def _poll(self) -> None:
+        self.reader.cut()
         with await self._endpoint.get(self._request, self.reader.task_id) as events:
             await self._read(events)
 
     async def _subscribe(self, reconcile: bool) -> None:
         """Follow the task's stream for as long as it lasts."""
+        self.reader.cut()
         with await self._endpoint.subscribe(self._request, self.reader.task_id) as events:
             if not events.starts_with_task:
                 raise errors.UnsupportedOperation("its subscription leaves out what we missed")
