@@ -1,5 +1,7 @@
 """Our own errors. Those that the protocol carries are in `protocol.errors`."""
 
+from protocol.errors import Refusal, Wire
+
 
 class SettingsError(ValueError):
     """The settings cannot work. The message is one line that says where, and what to do."""
@@ -21,3 +23,9 @@ class NotDelivered(CallError):
 
 class ProbeError(Exception):
     """Calls would not reach a member. The message says why, and what to do."""
+
+
+class Conflict(Refusal):
+    """What was asked for has already been settled otherwise."""
+
+    wire = Wire(-32000, 409, "ABORTED", "CONFLICT")

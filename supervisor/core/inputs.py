@@ -1,9 +1,12 @@
 """Values for a JSON Schema, such as a workflow's inputs: read from a message, and checked."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from protocol import codec
 from protocol.dialects import obj
@@ -24,6 +27,10 @@ def first_data(parts: list[Part]) -> Json:
 def required(schema: Json) -> list[str]:
     names = schema.get("required")
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def field(schema: Json, name: str) -> Json:
+    return obj(obj(schema.get("properties")).get(name))
 
 
 def defaults(schema: Json) -> Json:
@@ -56,12 +63,12 @@ def typed(text: str, field: Json) -> Any:
     alike = [c for c in choices if str(c).casefold() == text.casefold()]
     if alike:
         return text if text in alike else alike[0]
-    kinds = _kinds(field)
-    if "string" in kinds or not kinds:
+    own = kinds(field)
+    if "string" in own or not own:
         return text
-    if "boolean" in kinds and (YES.fullmatch(text) or NO.fullmatch(text)):
+    if "boolean" in own and (YES.fullmatch(text) or NO.fullmatch(text)):
         return bool(YES.fullmatch(text))
-    if "array" in kinds and not text.startswith("["):
+    if "array" in own and not text.startswith("["):
         return [typed(item.strip(), obj(field.get("items"))) for item in text.split(",")]
     with contextlib.suppress(ValueError):
         return codec.loads(text.encode(), 100) if text not in ("NaN", "Infinity") else text
@@ -73,7 +80,8 @@ def faults(values: Json, schema: Json, secret: Collection[str] = ()) -> dict[str
     import jsonschema  # Slow to import, and many teams never need it.
     import referencing
 
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    kind: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    kind = _with_linear_patterns(kind)
     # With no registry of its own, it would fetch any address that a `$ref` names.
     validator = kind({**schema, "required": []}, registry=referencing.Registry())
     found: dict[str, str] = {}
@@ -89,14 +97,33 @@ def faults(values: Json, schema: Json, secret: Collection[str] = ()) -> dict[str
     return found
 
 
+@functools.cache
+def _with_linear_patterns(kind: Any) -> Any:
+    """Python's own patterns can run for ever. One that pydantic's engine lacks goes unchecked."""
+    import jsonschema
+
+    def pattern(_: Any, wanted: str, value: Any, __: Json) -> Iterator[Exception]:
+        with contextlib.suppress(SchemaError):
+            matcher = SchemaValidator(core_schema.str_schema(pattern=wanted))
+            if isinstance(value, str) and not matcher.isinstance_python(value):
+                yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def additional(validator: Any, allowed: Any, value: Any, schema: Json) -> Iterator[Exception]:
+        if "patternProperties" not in schema:
+            yield from kind.VALIDATORS["additionalProperties"](validator, allowed, value, schema)
+
+    ours = {"pattern": pattern, "additionalProperties": additional}
+    unchecked = dict.fromkeys(["patternProperties", "unevaluatedProperties"], lambda *_: None)
+    return jsonschema.validators.extend(kind, ours | unchecked)  # type: ignore[no-untyped-call]
+
+
 def describe(found: dict[str, str]) -> str:
     return "; ".join(f"{name}: {why}" if name else why for name, why in found.items())
 
 
 def form(schema: Json, wanted: Collection[str], title: str, note: str = "") -> list[Part]:
     """A question for some of a schema's fields: in words, and as a schema for a form."""
-    known = obj(schema.get("properties"))
-    fields = {name: obj(known.get(name)) for name in wanted}
+    fields = {name: field(schema, name) for name in wanted}
     lines = [f"- {name}{_hint(field)}" for name, field in fields.items()]
     how = "the value" if len(fields) == 1 else "a line of `name: value` for each"
     text = "\n\n".join(
@@ -109,12 +136,12 @@ def form(schema: Json, wanted: Collection[str], title: str, note: str = "") -> l
 
 def _hint(field: Json) -> str:
     choices = field["enum"] if isinstance(field.get("enum"), list) else []
-    kinds = " or ".join(map(str, choices)) or " or ".join(sorted(_kinds(field) - {"string"}))
+    takes = " or ".join(map(str, choices)) or " or ".join(sorted(kinds(field) - {"string"}))
     about = " ".join(str(field.get("description", "")).split())
-    return (f" ({kinds})" if kinds else "") + (f": {about}" if about else "")
+    return (f" ({takes})" if takes else "") + (f": {about}" if about else "")
 
 
-def _kinds(field: Json) -> set[str]:
+def kinds(field: Json) -> set[str]:
     options = field.get("anyOf") or field.get("oneOf")
     inner = [obj(option).get("type") for option in options] if isinstance(options, list) else []
     own = field["type"] if isinstance(field.get("type"), list) else [field.get("type")]

@@ -25,6 +25,12 @@ def closing(text: str) -> str:
     return end if text.endswith("\n") else f"\n{end}"
 
 
+def fenced(text: str, language: str) -> str:
+    """A code block that nothing in the text can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 @functools.cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt

@@ -57,3 +57,9 @@ def test_a_password_is_found_at_any_depth_and_through_references():
     login = {"properties": {"pin": {"format": "password"}, "again": {"$ref": "#/$defs/login"}}}
     fields = {"a": {"$ref": "#/$defs/login"}, "b": {"anyOf": [{"format": "password"}]}, "c": {}}
     assert passwords.fields_of({"properties": fields, "$defs": {"login": login}}) == ["a", "b"]
+
+
+def test_a_pattern_is_checked_in_time_that_grows_with_the_text():
+    schema = {"properties": {"a": {"pattern": "^(a+)+$"}, "b": {"pattern": "(?=x)y"}}}
+    assert list(inputs.faults({"a": "a" * 5000 + "!", "b": "z"}, schema)) == ["a"]
+    assert inputs.faults({"a": "aaa"}, schema) == {}
