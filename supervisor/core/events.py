@@ -5,6 +5,7 @@ a new format version and a migration.
 """
 
 import time
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -25,16 +26,105 @@ class Reply(Struct, omit_defaults=True):
     """Its link was cut, and the agent could not give again what we may have missed."""
 
 
+class Rule(Struct, omit_defaults=True):
+    """Who must agree before a call is made, and how soon."""
+
+    approvers: list[list[str]] = []
+    """An approver is on each of these lists. With none, the task's caller decides."""
+    within: float | None = None
+
+
 class Step(Struct, omit_defaults=True):
-    """One line of a plan."""
+    """One line of a plan. `docs/workflows.md` explains the fields that only a workflow sets."""
 
     agent: str
     text: str | None = None
-    """The model's wording. Without one, the agent gets the user's."""
+    """The model's wording, or a workflow's template. Without one, the member gets the user's."""
     tool_call: str = ""
+    id: str = ""
+    """Unique in the run. Format 1 has none."""
+    tool: str = ""
+    arguments: Json | None = None
+    attach: list[str] = []
+    flow: str = ""
+    name: str = ""
+    """Its id as its workflow has it."""
+    after: list[str] = []
+    """The ids of all the steps that it waits for."""
+    needs: list[str] = []
+    """Those of them that it is skipped with."""
+    show: bool = True
+    sql: str = ""
+    for_each: str = ""
+    concurrency: int = 1
+    when: str = ""
+    until: str = ""
+    every: float = 0
+    tries: int = 1
+    on_failure: bool = False
+    approve: bool = False
+    rule: Rule | None = None
 
 
-class Live(Struct, tag=True, omit_defaults=True, gc=False):
+class Flow(Struct, omit_defaults=True):
+    """One use of a workflow."""
+
+    id: str
+    name: str
+    schema: Json
+    given: Json = {}
+    """The values for its inputs that came with the question."""
+    text: str | None = None
+    """The model's wording of the question."""
+    attach: list[str] = []
+
+
+class Order(Struct, omit_defaults=True):
+    """What one call sends, with every placeholder filled."""
+
+    text: str | None = None
+    tool: str = ""
+    arguments: Json | None = None
+    attach: dict[str, str] = {}
+    """Results' names, by what the step calls them."""
+
+
+class Approval(Struct, omit_defaults=True):
+    """What a person is asked to agree to, besides the step's orders."""
+
+    id: str
+    rule: Rule
+    address: str
+    metadata: Json = {}
+    as_text: bool = False
+
+
+class Decision(Struct, omit_defaults=True):
+    approved: bool
+    by: str
+    """Nobody, if it expired."""
+    reason: str = ""
+
+
+class Wishes(Struct, omit_defaults=True):
+    """What a request has beside its message, for members that take it."""
+
+    metadata: Json = {}
+    extensions: list[str] = []
+    output_modes: list[str] = []
+
+
+Kind = Literal["question", "credentials", "inputs", "form", "approval"]
+"""Why a step waits: its member asked, or we need the caller's headers, a workflow's inputs, a
+tool's arguments or a person's agreement."""
+
+
+class Timed(Struct, tag=True, kw_only=True, omit_defaults=True, gc=False):
+    at: float = 0
+    """The journal sets it. Format 1 has none."""
+
+
+class Live(Timed):
     """Shown at once and stored a moment later."""
 
     text: str
@@ -71,6 +161,9 @@ class Heard(Change, kw_only=True):
     message: Message
     fingerprint: str = ""
     key: str = ""
+    wishes: Wishes | None = None
+    hidden: dict[str, str] = {}
+    """The password fields that were taken out of it, each with its marker."""
 
 
 class Accepted(Heard, kw_only=True):
@@ -80,10 +173,19 @@ class Accepted(Heard, kw_only=True):
     """Forwarded headers that are known to be no secret."""
     credentials: list[str] = []
     """The names of the others. Their values are never stored."""
+    unknown: list[str] = []
+    """Mentions of nobody that the caller may use."""
+    attach: list[str] = []
+    seen: int = 0
+    """The number of the conversation's last result before this run."""
 
 
 class Replied(Heard, kw_only=True):
     """The user answered the task's question."""
+
+    values: Json = {}
+    """What it filled in, if the form was ours."""
+    decision: Decision | None = None
 
 
 class Planned(Change):
@@ -96,6 +198,25 @@ class Planned(Change):
     fallback: str = ""
     unavailable: list[str] = []
     """Agents that the router knew nothing of, as their cards have never come."""
+    flows: list[Flow] = []
+    notes: list[str] = []
+    """What the answer is to tell the user of this plan."""
+
+
+class Prepared(Change):
+    """A step's calls are fixed: one for each row, and all of them again for each try."""
+
+    step: str
+    orders: list[Order]
+    not_before: float = 0
+
+
+class Settled(Change):
+    """A step's end, where its calls' ends do not tell it."""
+
+    step: str
+    outcome: Literal["done", "failed", "skipped", "blocked"]
+    reason: str = ""
 
 
 class Started(Change):
@@ -114,13 +235,24 @@ class Attached(Change):
 
 
 class Paused(Change):
+    """A call cannot go on without a person, or with no call, a whole step."""
+
     call: str
     state: State
     asked: list[Part]
-    """The agent's question as it sent it. Empty if we are the ones who need credentials."""
+    """The member's question as it sent it, if the question is the member's."""
     shown: list[Part]
     artifacts: list[Artifact] = []
     """What it had produced before it asked."""
+    kind: Kind = "question"
+    step: str = ""
+    approval: Approval | None = None
+    again: bool = False
+    """The reply to this very question did not arrive."""
+
+    def __post_init__(self) -> None:
+        if self.kind == "question" and not self.asked:  # As format 1 said it.
+            self.kind = "credentials"
 
 
 class Ended(Change):
@@ -130,19 +262,37 @@ class Ended(Change):
     reply: Reply | None = None
     error: str = ""
     rejected: bool = False
+    result: str = ""
+    stopping: bool = False
+    """Its member may still be at work, and is to be told to stop."""
+    quotes_data: bool = False
+    """The error may hold a value that a model is not to see."""
+
+
+class Stopped(Change):
+    """A member was told to stop. This alone may follow the task's end, with a late `Attached`."""
+
+    call: str
+    confirmed: bool
 
 
 class Waiting(Change):
-    """The task puts a paused call's question to the user."""
+    """The task puts a pause to the user."""
 
     call: str
     agent: str
     state: State
     parts: list[Part]
+    step: str = ""
+    approval: str = ""
+    kind: Kind | None = None
+    """Format 1 has none."""
 
 
 class Resumed(Change):
-    """The agent that needed authorisation went on by itself."""
+    """The wait ended with no message: a member went on by itself, or an approval was decided."""
+
+    decision: Decision | None = None
 
 
 class Answered(Change):
@@ -154,7 +304,12 @@ class Answered(Change):
 class Finished(Change):
     state: State
     reason: str = ""
+    stopping: list[str] = []
+    """The calls that were under way."""
 
+
+Move = Waiting | Replied | Resumed | Finished
+"""The events that change the task's state."""
 
 Event = (
     Chunk
@@ -164,6 +319,9 @@ Event = (
     | Accepted
     | Replied
     | Planned
+    | Prepared
+    | Settled
+    | Stopped
     | Started
     | Attached
     | Paused
