@@ -1,12 +1,16 @@
 """The settings of each kind of member."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     SecretStr,
+    TypeAdapter,
+    ValidationError,
 )
 
 from supervisor.settings.values import (
@@ -28,6 +32,17 @@ def _header_value(value: SecretStr) -> SecretStr:
     return value
 
 
+def _flag_or_names(value: Any) -> Any:
+    with contextlib.suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(value) if isinstance(value, str) else value
+    return listed(value)
+
+
+Examples = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Approve = Annotated[bool | list[str] | None, BeforeValidator(_flag_or_names)]
+Approvers = Annotated[Names, Field(min_length=1)] | None
+
+
 class OAuth(Section):
     token_url: Url
     client_id: str
@@ -40,12 +55,18 @@ class AgentOptions(Section):
     """What applies to every kind of member."""
 
     description: str = ""
-    examples: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    examples: Examples = []
     tool_name: str = ""
     timeout: Duration = 120
     allow: Names | None = None
     explicit_only: bool = False
     idempotent: bool = False
+    forward_metadata: Names = []
+    attach_as: Annotated[Literal["parts", "text"], Word] = "parts"
+    attach_follow_ups: bool = False
+    approve: Approve = None
+    approvers: Approvers = None
+    approve_within: Duration | None = None
 
 
 class AgentSettings(AgentOptions):

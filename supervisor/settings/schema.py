@@ -22,10 +22,12 @@ from supervisor.settings.values import (
     Seconds,
     Section,
     Size,
+    Url,
     Word,
     fold,
     listed,
 )
+from supervisor.settings.workflows import WorkflowSettings
 
 
 def _agents(value: Any) -> Any:
@@ -57,6 +59,7 @@ class Limits(Section):
     requests_per_minute: Positive = 60_000
     wait: Duration = 24 * 3600
     stall: Duration = 30
+    sql_time: Duration = 5
 
 
 class ServerSettings(Section):
@@ -77,6 +80,10 @@ class PushSettings(Section):
     allow_private: bool = False
 
 
+class ApprovalSettings(Section):
+    notify: Annotated[Url | None, Field(repr=False)] = None
+
+
 class LogSettings(Section):
     format: Annotated[Literal["text", "json"], Word] = "text"
     level: Annotated[Literal["debug", "info", "warning", "error"], Word] = "info"
@@ -93,17 +100,20 @@ class Settings(Section):
     card_refresh: Duration = 60
     resume_by_context: bool = False
     agents: Annotated[dict[str, MemberSettings], BeforeValidator(_agents)] = {}
+    workflows: dict[str, WorkflowSettings] = {}
     model: ModelSettings | None = None
     auth: AuthSettings = Field(default_factory=AuthSettings)
     limits: Limits = Field(default_factory=Limits)
     server: ServerSettings = Field(default_factory=ServerSettings)
     push: PushSettings = Field(default_factory=PushSettings)
+    approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
     log: LogSettings = Field(default_factory=LogSettings)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         seen: dict[str, str] = {}
-        for name in self.agents:
-            if (first := seen.setdefault(fold(name), name)) != name:
+        for name in (*self.agents, *self.workflows):
+            if first := seen.get(fold(name)):
                 raise ValueError(f"agents: {first!r} and {name!r} are one name; rename one")
+            seen[fold(name)] = name
         return self
