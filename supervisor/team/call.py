@@ -1,12 +1,20 @@
 """What a member is given for one call, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from protocol.models import Artifact, Json, Part, State
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
+
+Tables = Callable[[Collection[str]], Awaitable[dict[str, list[Part]]]]
+"""Gives those of the named results that exist. Raises `CallError` if one cannot be read."""
+TableNames = Callable[[], list[str]]
+
+
+async def _no_tables(_: Collection[str]) -> dict[str, list[Part]]:
+    return {}
 
 
 @dataclass(slots=True)
@@ -20,6 +28,9 @@ class Request:
     caller: Caller = field(default_factory=Caller)
     attached: Mapping[str, list[Part]] = field(default_factory=dict)
     """Earlier results by name, which go after `parts`."""
+    tables: Tables = _no_tables
+    table_names: TableNames = list
+    """All the results that the run can see, for the member that queries them."""
     tool: str = ""
     arguments: Json = field(default_factory=dict)
     """The tool's, already checked against its schema."""

@@ -4,11 +4,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import anyio
 
 from protocol.cards import Card
 from protocol.models import Json
 from supervisor.background import Background
 from supervisor.core.caller import Caller
+from supervisor.core.events import Rule, Step
 from supervisor.settings.members import AgentOptions
 from supervisor.team.call import Outcome, Request, Sink
 
@@ -21,6 +25,13 @@ class Tool:
     """The JSON Schema of its arguments."""
     read_only: bool = False
     idempotent: bool = False
+
+
+class Procedure(NamedTuple):
+    """What a workflow is asked with, and the steps that it becomes."""
+
+    schema: Json
+    steps: list[Step]
 
 
 class Member(ABC):
@@ -43,6 +54,8 @@ class Member(ABC):
         """The caller's headers that it gets, in lower case."""
         self.tools: Mapping[str, Tool] | None = None
         """Those known so far. None for a member that takes questions instead."""
+        self.procedure: Procedure | None = None
+        """A workflow's. It is planned, and never called."""
 
     @property
     def description(self) -> str:
@@ -61,6 +74,35 @@ class Member(ABC):
     def admits(self, caller: Caller) -> bool:
         allow = self.options.allow
         return allow is None or caller.operator or caller.is_among(allow)
+
+    @property
+    def rule(self) -> Rule:
+        options = self.options
+        return Rule([options.approvers] if options.approvers else [], options.approve_within)
+
+    def needs_approval(self, tool: Tool | None) -> bool:
+        approve = self.options.approve
+        if isinstance(approve, bool):
+            return approve
+        if tool is None:
+            return bool(approve) or self.rule != Rule()
+        # A list with a misspelt name must not let through the tool that it was meant for.
+        is_whole = approve is not None and set(approve) <= (self.tools or {}).keys()
+        return tool.name in (approve or ()) or not (is_whole or tool.read_only)
+
+    async def is_idempotent(self, tool: str) -> bool:
+        """Whether a call that may have arrived can be sent again."""
+        with anyio.move_on_after(self.options.timeout):
+            if tool and not self.options.idempotent:
+                found = (await self.listed(tool)).get(tool)
+                return found is not None and found.idempotent
+        return self.options.idempotent
+
+    async def listed(self, wanted: str) -> Mapping[str, Tool]:
+        """Its tools, listed afresh if there are none yet, or the wanted one may be new."""
+        if not self.tools or (wanted and wanted not in self.tools):
+            await self.refresh()
+        return self.tools or {}
 
     @abstractmethod
     async def call(self, request: Request, sink: Sink) -> Outcome:

@@ -1,0 +1,64 @@
+"""The built-in member `sql`: one SELECT over the conversation's results."""
+
+import re
+
+from protocol.cards import Card
+from protocol.models import Json, Part, text_of
+from supervisor.core.events import Reply
+from supervisor.errors import CallError
+from supervisor.settings.members import AgentOptions
+from supervisor.settings.schema import Limits
+from supervisor.team.call import Failure, Outcome, Request, Sink, TableNames, Tables
+from supervisor.team.member import Member
+from supervisor.team.sql.engine import Engine
+from supervisor.team.sql.syntax import SqlError, inspect
+
+MENTION = re.compile(r"\s*@sql(?![\w.@/-]):?\s*", re.I)
+"""How a text opens that is a query."""
+
+_FENCED = re.compile(r"(`+)(?:sql\w*)?\s(.*)\1", re.S | re.I)
+
+
+class SqlMember(Member):
+    def __init__(self, limits: Limits) -> None:
+        # The engine's own limit is the one that a query meets.
+        super().__init__("sql", AgentOptions(idempotent=True, timeout=limits.sql_time + 120))
+        self.card = Card("sql", "Runs one SQLite SELECT over the conversation's results.")
+        self._engine = Engine(limits.sql_time)
+
+    async def close(self) -> None:
+        await self._engine.aclose()
+
+    async def call(self, request: Request, sink: Sink) -> Outcome:
+        query = _query_in(text_of(request.parts or [], "\n"))
+        try:
+            rows = await self._rows(query, request.tables, request.table_names, request.arguments)
+        except SqlError as error:
+            return Failure(str(error), quotes_data=not error.plain)
+        except CallError as error:
+            return Failure(str(error))
+        code: Part = {"text": query, "mediaType": "text/x-sql"}
+        return Reply("", [{"data": rows}, code])
+
+    async def query(
+        self, query: str, tables: Tables, names: TableNames, values: Json
+    ) -> list[Json]:
+        """The rows of a workflow's own query, which is no call. Raises `CallError`."""
+        try:
+            return await self._rows(query, tables, names, values)
+        except SqlError as error:
+            raise CallError(str(error)) from None
+
+    async def _rows(
+        self, query: str, tables: Tables, names: TableNames, values: Json
+    ) -> list[Json]:
+        found = await tables(wanted := inspect(query).tables)
+        others = names() if len(found) < len(wanted) else []
+        return await self._engine.query(query, found, values, others)
+
+
+def _query_in(text: str) -> str:
+    """People and models put a query in a code fence."""
+    text = text[mention.end() :] if (mention := MENTION.match(text)) else text
+    fence = _FENCED.fullmatch(text.strip()) if text.lstrip().startswith("```") else None
+    return (fence[2] if fence else text).strip()
