@@ -148,7 +148,7 @@ class Supervisor:
         body |= {"contextId": context_id, "taskId": task_id}
         if agents:
             body["metadata"] = {"agents": agents if isinstance(agents, str) else list(agents)}
-        tasks = await self._engine.tasks()
+        tasks = await self._engine.open()
         # With no auth, our tasks are the anonymous caller's, and so show in the chat page.
         asker = Asker(
             Caller("python:" if self._engine.settings.auth.enabled else "anonymous", operator=True)
@@ -162,8 +162,7 @@ class Supervisor:
                             yield update
         except BaseException:
             # Nobody has the task's id, so nobody could ever read the answer.
-            if owner := tasks.runner.owner(history.run.id):
-                owner.cancel("Canceled by the user.", {})
+            tasks.abandon(history.run.id)
             raise
         yield Answer(task_of(history.run))
 
@@ -183,7 +182,7 @@ class Supervisor:
         await self._engine.aclose(self._engine.settings.server.grace)
 
     async def __aenter__(self) -> Self:
-        await self._engine.tasks()
+        await self._engine.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:

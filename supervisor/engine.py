@@ -6,12 +6,14 @@ import contextvars
 
 import anyio
 
+from protocol.errors import Unavailable
 from supervisor.background import Background
 from supervisor.observe.telemetry import Telemetry
 from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Services
 from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Pusher
+from supervisor.runs.runner import Runner
 from supervisor.runs.tasks import Tasks
 from supervisor.settings.schema import Settings
 from supervisor.stores import store_at
@@ -23,14 +25,24 @@ class Engine:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.team = Team(settings.name, settings.card_refresh)
+        self.team = Team(settings)
         self.planner = Planner(self.team, settings)
         self.telemetry = Telemetry(settings.log.user_text)
         self._store = store_at(settings.store, settings.server.lease)
         self._host: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def open(self) -> Tasks:
+        """Start, even after `aclose`. Raises `SettingsError` if the store cannot be used."""
+        if self._closed and self._host and not self._host.done():
+            await asyncio.shield(self._host)
+        self._closed = False
+        return await self.tasks()
 
     async def tasks(self) -> Tasks:
-        """Raises `SettingsError` if the store cannot be used."""
+        """As `open`, but a request that comes after `aclose` gets `Unavailable`."""
+        if self._closed:
+            raise Unavailable("this server has shut down")
         if self._host is None or self._host.done():
             self._ready: asyncio.Future[Tasks] = asyncio.get_running_loop().create_future()
             self._stop = asyncio.Event()
@@ -38,11 +50,13 @@ class Engine:
         return self._ready.result() if self._ready.done() else await asyncio.shield(self._ready)
 
     async def aclose(self, grace: float) -> None:
-        if self._host and not self._host.done():
+        if self._host and not self._host.done() and not self._closed:
             with anyio.CancelScope(shield=True):
-                await (await self.tasks()).runner.drain(grace)
+                await (await self.tasks()).drain(grace)
+                self._closed = True
                 self._stop.set()
                 await self._host
+        self._closed = True
 
     async def _live(self) -> None:
         try:
@@ -63,11 +77,11 @@ class Engine:
             await sessions.enter_async_context(self.team.connected(background))
             await sessions.enter_async_context(pusher.connected(background))
             services = Services(self.team, settings.limits, self.telemetry, background)
-            place = Workplace(self._store, self.planner, pusher, services, settings.server.lease)
-            tasks = Tasks(place, settings)
-            for chore in (tasks.runner.keep_leases, tasks.runner.recover, tasks.runner.expire):
+            place = Workplace(self._store, self.planner, pusher, services, settings, {})
+            runner = Runner(place)
+            for chore in (runner.keep_leases, runner.recover, runner.expire):
                 background.spawn(chore)
-            self._ready.set_result(tasks)
+            self._ready.set_result(Tasks(place, runner, settings))
             await self._stop.wait()
             await background.finish_errands()
             group.cancel_scope.cancel()

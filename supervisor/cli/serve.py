@@ -40,8 +40,7 @@ class Server(uvicorn.Server):
         """Drain before uvicorn waits for connections: streams close only when their runs do."""
         grace = self._engine.settings.server.grace
         logs.info("Shutting down", grace=grace)
-        runner = (await self._engine.tasks()).runner
-        await runner.drain(grace, hurry=lambda: self.force_exit)
+        await (await self._engine.tasks()).drain(grace, hurry=lambda: self.force_exit)
         await super().shutdown(sockets)
         await self._engine.aclose(0)
         traces.flush()  # uvicorn raises the signal again, so exit hooks do not run.

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from protocol.models import Json, Message, Part, State, Status, text_of, timestamp
+from protocol.models import Json, Message, Part, State, Status, is_prose, text_of, timestamp
 from supervisor.core import events as ev
+from supervisor.core.steps import Call as Call
+from supervisor.core.steps import Steps
 
 _TURN_SIZE = 4000
 
@@ -19,31 +21,20 @@ class Turn(Struct, omit_defaults=True):
     agents: list[str] = []
     contexts: dict[str, str] = {}
     """The `contextId` that each agent issued to the conversation."""
+    results: list[str] = []
+    """The names of those that its answer showed."""
+    input: str = ""
+    """Its task's id, if the user sent data or files."""
 
 
-@dataclass(slots=True)
-class Call:
-    id: str
+class Known(Struct):
+    """A result of an earlier run: what a planner may know of it, and where it is."""
+
     agent: str
-    step: ev.Step
-    alias: str = ""
+    shape: str
+    name: str = ""
     task_id: str = ""
-    context_id: str = ""
-    started: float | None = None
-    waited: float = 0
-    """Seconds spent paused, which do not count against its timeout."""
-    paused: ev.Paused | None = None
-    last_pause: ev.Paused | None = None
-    """The agent's latest question, even once it has been answered."""
-    ended: ev.Ended | None = None
-
-    @property
-    def reply(self) -> ev.Reply | None:
-        return self.ended.reply if self.ended else None
-
-    @property
-    def duration(self) -> float:
-        return self.ended.at - self.started - self.waited if self.ended and self.started else 0
+    step: str = ""
 
 
 @dataclass(slots=True)
@@ -55,11 +46,19 @@ class Run:
     updated: float
     history: list[Message]
     plans: list[ev.Planned] = field(default_factory=list)
-    calls: dict[str, Call] = field(default_factory=dict)
+    steps: Steps = field(default_factory=Steps)
     waiting: ev.Waiting | None = None
+    asked_in: list[str] = field(default_factory=list)
+    """The ids of the status messages that have put the latest pause to the user."""
+    approvals: dict[str, ev.Waiting] = field(default_factory=dict)
+    """Each approval by its id, as it was first asked for."""
+    decisions: list[Json] = field(default_factory=list)
+    markers: dict[str, str] = field(default_factory=dict)
+    """What stands for each password, with its field's name."""
     answer: ev.Answered | None = None
     earlier: list[Turn] = field(default_factory=list)
-    """The conversation before this run, oldest first. Its owner loads it."""
+    """The conversation before this run, oldest first. Its owner loads it, and `known`."""
+    known: list[Known] = field(default_factory=list)
 
     @classmethod
     def of(cls, events: Iterable[ev.Event]) -> "Run":
@@ -68,6 +67,7 @@ class Run:
         message = first.message
         status: Status = {"state": State.WORKING, "timestamp": timestamp(first.at)}
         run = cls(message["taskId"], message["contextId"], first, status, first.at, [message])
+        run.markers = {marker: name for name, marker in first.hidden.items()}
         for event in rest:
             if not isinstance(event, ev.Live):
                 run.apply(event)
@@ -87,89 +87,112 @@ class Run:
         return text_of(self.accepted.message["parts"], "\n")
 
     @property
+    def attachments(self) -> list[Part]:
+        """The user's files and data."""
+        return [part for part in self.accepted.message["parts"] if not is_prose(part)]
+
+    @property
+    def calls(self) -> dict[str, Call]:
+        return self.steps.calls
+
+    @property
+    def pause(self) -> ev.Paused | None:
+        """The one that the task waits at."""
+        if not (waiting := self.waiting):
+            return None
+        return (self.calls[waiting.call] if waiting.call else self.steps.by_id[waiting.step]).paused
+
+    @property
     def replies(self) -> dict[str, list[ev.Reply]]:
-        """Each agent that has answered, in plan order, with its replies."""
-        replies: dict[str, list[ev.Reply]] = {call.agent: [] for call in self.calls.values()}
-        for call in self.calls.values():
-            if call.reply is not None:
-                replies[call.agent].append(call.reply)
+        """Each member with a reply that shows, in plan order, with those replies."""
+        replies: dict[str, list[ev.Reply]] = {}
+        for state in self.steps:
+            if state.step.show:
+                replies.setdefault(state.step.agent, []).extend(state.replies)
         return {agent: said for agent, said in replies.items() if said}
 
     @property
     def sub_agents_completed(self) -> int:
-        return len(self.replies)
+        return len(self.steps.answered)
 
     @property
     def failures(self) -> dict[str, str]:
-        ends = (call.ended for call in self.calls.values())
-        return {end.agent: end.error for end in ends if end and end.reply is None}
+        return {state.step.agent: state.reason for state in self.steps if state.outcome == "failed"}
 
     @property
     def contexts(self) -> dict[str, str]:
         contexts = {agent: id_ for turn in self.earlier for agent, id_ in turn.contexts.items()}
-        return contexts | {c.agent: c.context_id for c in self.calls.values() if c.context_id}
+        return contexts | self.steps.contexts
 
     @property
     def metadata(self) -> Json:
-        """The task's metadata: who is asking back, and any text that the answer does not hold."""
-        if self.waiting:
-            return {"source_agent": self.waiting.agent}
-        if self.state == State.CANCELED or (self.answer and self.answer.reworded):
+        """The task's metadata: who is asking back, and whatever its answer does not hold."""
+        about = about_pause(self.waiting) if self.waiting else {}
+        is_unanswered = self.state == State.CANCELED or (self.waiting and self.steps.answered)
+        if is_unanswered or (self.answer and self.answer.reworded):
             replies = self.replies.items()
-            return {"replies": {name: "\n\n".join(r.text for r in said) for name, said in replies}}
-        return {}
+            about["replies"] = {name: "\n\n".join(r.text for r in said) for name, said in replies}
+            parts = {
+                n: [p for r in said for p in r.parts if not is_prose(p)] for n, said in replies
+            }
+            if is_unanswered and any(parts.values()):
+                about["attachments"] = {name: own for name, own in parts.items() if own}
+        if self.decisions:
+            about["approvals"] = list(self.decisions)
+        if calls := self.steps.unstopped:
+            about["agents_still_working"] = list(dict.fromkeys(self.calls[c].agent for c in calls))
+        return about
 
     def turn(self) -> Turn:
         answer = text_of(self.answer.artifact["parts"]) if self.answer else ""
-        agents = list(self.replies or dict.fromkeys(call.agent for call in self.calls.values()))
-        return Turn(self.question[:_TURN_SIZE], answer[:_TURN_SIZE], agents, self.contexts)
+        asked = (state.step.agent for state in self.steps if not state.step.flow)
+        flows = [flow.name for flow in self.steps.flows.values()]
+        agents = flows or list(self.replies or dict.fromkeys(asked))
+        results = [state.result for state in self.steps if state.result and state.step.show]
+        words = self.question[:_TURN_SIZE], answer[:_TURN_SIZE]
+        return Turn(*words, agents, self.contexts, results, self.id if self.attachments else "")
 
     def apply(self, event: ev.Change) -> None:
-        match event:
-            case ev.Planned():
-                self.plans.append(event)
-                for step in event.steps:
-                    number = str(len(self.calls) + 1)
-                    self.calls[number] = Call(number, step.agent, step)
-            case ev.Started():
-                call = self.calls[event.call]
-                call.started, call.alias = event.at, event.alias
-            case ev.Attached():
-                call = self.calls[event.call]
-                call.task_id, call.context_id = event.task_id, event.context_id
-            case ev.Paused():
-                call = self.calls[event.call]
-                call.paused = event
-                call.last_pause = event if event.asked else call.last_pause
-            case ev.Ended():
-                self.calls[event.call].ended = event
-            case ev.Answered():
-                self.answer = event
-            case ev.Waiting() | ev.Replied() | ev.Resumed() | ev.Finished():
-                self._move(event)
+        self.steps.apply(event)
+        if isinstance(event, ev.Planned):
+            self.plans.append(event)
+        elif isinstance(event, ev.Answered):
+            self.answer = event
+        elif isinstance(event, ev.Move):
+            self._move(event)
 
-    def _move(self, event: ev.Waiting | ev.Replied | ev.Resumed | ev.Finished) -> None:
+    def _move(self, event: ev.Move) -> None:
         if self.waiting and isinstance(event, ev.Replied | ev.Resumed):
-            self._unpause(self.calls[self.waiting.call], event.at)
+            self.steps.release(self.waiting, event)
+            if event.decision:
+                self.decisions.append({"agent": self.waiting.agent, **about_decision(event)})
         self.status = status_of(self.id, self.context_id, event)
         self.updated = event.at
         self.waiting = event if isinstance(event, ev.Waiting) else None
         if isinstance(event, ev.Replied):
             self.history.append(event.message)
-        elif self.waiting:
-            self.history.append(self.status["message"])
-
-    def _unpause(self, answered: Call, now: float) -> None:
-        for call in self.calls.values():
-            # One message brings the credentials that every recovered call was waiting for.
-            if call.paused and (call is answered or not call.paused.asked):
-                call.waited += now - call.paused.at if call.started else 0
-                call.paused = None
+            self.markers |= {marker: name for name, marker in event.hidden.items()}
+        elif isinstance(event, ev.Waiting):
+            self.history.append(message := self.status["message"])
+            is_asked_again = event.approval in self.approvals
+            self.asked_in = [*(self.asked_in if is_asked_again else ()), message["messageId"]]
+            if event.approval:
+                self.approvals.setdefault(event.approval, event)
 
 
-def status_of(
-    task_id: str, context_id: str, event: ev.Waiting | ev.Replied | ev.Resumed | ev.Finished
-) -> Status:
+def about_pause(waiting: ev.Waiting) -> Json:
+    about = {"source_agent": waiting.agent, "step": waiting.step, "approval": waiting.approval}
+    return {key: value for key, value in about.items() if value}
+
+
+def about_decision(event: ev.Replied | ev.Resumed) -> Json:
+    if not (decision := event.decision):
+        return {}
+    at = timestamp(event.at)
+    return {"approved": decision.approved, "by": decision.by, "at": at, "reason": decision.reason}
+
+
+def status_of(task_id: str, context_id: str, event: ev.Move) -> Status:
     state = event.state if isinstance(event, ev.Waiting | ev.Finished) else State.WORKING
     status: Status = {"state": state, "timestamp": timestamp(event.at)}
     parts: list[Part] = event.parts if isinstance(event, ev.Waiting) else []
@@ -183,4 +206,6 @@ def status_of(
             "role": "ROLE_AGENT",
             "parts": parts,
         }
+        if isinstance(event, ev.Waiting) and event.kind:
+            status["message"]["metadata"] = about_pause(event)
     return status

@@ -3,10 +3,10 @@
 import re
 
 from protocol.errors import InvalidParams
-from protocol.models import Json, State, Status, StatusUpdate, StreamResponse, Task
+from protocol.models import Json, State, Status, StatusUpdate, StreamResponse, Task, timestamp
 from supervisor.core import events as ev
 from supervisor.core.history import Entry, Position
-from supervisor.core.run import Run, status_of
+from supervisor.core.run import Run, about_decision, about_pause, status_of
 
 EXTENSION = "urn:a2a-supervisor:progress:v1"
 
@@ -19,22 +19,22 @@ def render(run: Run, event: ev.Event, event_id: str) -> StreamResponse | None:
     text: str | None = None
     match event:
         case ev.Chunk() | ev.Replace() | ev.Activity():
-            about = {"event": _NAMES[type(event)], "source_agent": event.agent, "call": event.call}
-            text = event.text
+            about, text = _of_call(run, _NAMES[type(event)], event.call), event.text
         case ev.Draft():
             about = {"event": "draft", "restart": True} if event.restart else {"event": "draft"}
             text = event.text
         case ev.Planned():
-            agents = list(dict.fromkeys(step.agent for step in event.steps))
-            about = {"event": "plan", "agents": agents, "reason": event.reason}
+            about = _of_plan(event)
         case ev.Started():
-            about = {"event": "started", "source_agent": event.agent, "call": event.call}
+            about = _of_call(run, "started", event.call)
+            if "row" in about:
+                about["rows"] = len(run.steps.of(event.call).calls)
         case ev.Ended():
-            name = "failed" if event.reply is None else "completed"
-            about = {"event": name, "source_agent": event.agent, "call": event.call}
+            about = _of_call(run, "failed" if event.reply is None else "completed", event.call)
             about["sub_agents_completed"] = event.sub_agents_completed
-            if event.error:
-                about["error"] = event.error
+            about |= {key: v for key, v in [("error", event.error), ("result", event.result)] if v}
+        case ev.Settled():
+            about = _of_step(run, event)
         case ev.Answered():
             return {
                 "artifactUpdate": {
@@ -44,12 +44,16 @@ def render(run: Run, event: ev.Event, event_id: str) -> StreamResponse | None:
                     "lastChunk": True,
                 }
             }
-        case ev.Waiting() | ev.Replied() | ev.Resumed() | ev.Finished():
-            about = {"source_agent": event.agent} if isinstance(event, ev.Waiting) else {}
+        case ev.Waiting():
+            return _update(run, status_of(run.id, run.context_id, event), about_pause(event))
+        case ev.Replied() | ev.Resumed() | ev.Finished():
+            about = {} if isinstance(event, ev.Finished) else about_decision(event)
             return _update(run, status_of(run.id, run.context_id, event), about)
         case _:
             return None
     status: Status = {"state": State.WORKING}
+    if event.at:
+        status["timestamp"] = timestamp(event.at)
     if text is not None:
         status["message"] = {
             "messageId": f"{run.id}-{event_id}",
@@ -97,6 +101,46 @@ def trimmed(task: Task, history_length: int | None) -> Task:
         if history_length:
             task["history"] = history[-history_length:]
     return task
+
+
+def _of_call(run: Run, name: str, id_: str) -> Json:
+    call = run.calls[id_]
+    about: Json = {"event": name, "source_agent": call.step.agent, "call": id_}
+    if call.step.id:
+        about["step"] = call.step.id
+    if call.row:
+        about["row"] = call.row
+    return about
+
+
+def _of_step(run: Run, event: ev.Settled) -> Json:
+    about: Json = {"source_agent": run.steps.by_id[event.step].step.agent, "step": event.step}
+    if event.outcome == "failed":
+        count = run.sub_agents_completed
+        return {"event": "failed", **about, "sub_agents_completed": count, "error": event.reason}
+    if not event.reason:
+        return {"event": "settled", **about}
+    about = {"event": "skipped", **about, "reason": event.reason}
+    return about | ({"blocked": True} if event.outcome == "blocked" else {})
+
+
+def _of_plan(plan: ev.Planned) -> Json:
+    agents = list(dict.fromkeys(step.agent for step in plan.steps))
+    about: Json = {"event": "plan", "agents": agents, "reason": plan.reason}
+    if all(step.id for step in plan.steps):
+        about["steps"] = list(map(outline, plan.steps))
+    if plan.flows:
+        about["workflow"] = ", ".join(flow.name for flow in plan.flows)
+    return about
+
+
+def outline(step: ev.Step) -> Json:
+    """A step for clients to draw. Its templates and queries are the operator's, and stay out."""
+    about: Json = {"id": step.id or step.name, "agent": step.agent, "after": step.after}
+    flags = {key: True for key in ("for_each", "when", "until", "approve") if getattr(step, key)}
+    about |= flags | ({"tool": step.tool} if step.tool else {})
+    about |= {"on": "failure"} if step.on_failure else {}
+    return about | ({} if step.show else {"show": False})
 
 
 def _update(run: Run, status: Status, about: Json) -> StreamResponse:

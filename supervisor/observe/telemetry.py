@@ -46,6 +46,18 @@ class Telemetry(Metrics):
                     logs.warning("Call failed", **ids, error=event.error)
                 else:
                     logs.info("Call completed", **ids)
+            case ev.Settled(outcome="failed"):
+                agent = run.steps.by_id[event.step].step.agent
+                self.failures.labels(agent).inc()
+                logs.warning("Step failed", **ids, agent=agent, step=event.step, error=event.reason)
+            case ev.Replied(decision=decision) | ev.Resumed(decision=decision) if decision:
+                opened = next(
+                    w
+                    for w in run.approvals.values()
+                    if run.steps.by_id[w.step].decision is decision
+                )
+                ids |= {"approval": opened.approval, "agent": opened.agent, "by": decision.by}
+                logs.info("Approval decided", **ids, approved=decision.approved)
             case ev.Waiting():
                 logs.info("Waiting for the user", **ids, agent=event.agent, state=event.state.label)
             case ev.Answered():

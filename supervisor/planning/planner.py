@@ -8,6 +8,7 @@ from supervisor.core.run import Run
 from supervisor.errors import MissingExtra
 from supervisor.observe import logs, telemetry
 from supervisor.planning.conclusion import Conclusion, Emit, ModelError
+from supervisor.planning.layout import lay_out
 from supervisor.planning.routing.dispatch import Dispatcher
 from supervisor.settings.schema import ModelSettings, Settings
 from supervisor.team.team import Team
@@ -24,11 +25,17 @@ class Planner:
         self.model = _model(settings.model) if settings.model else None
 
     async def next_step(self, run: Run, emit: Emit) -> Planned | Conclusion:
+        plan = await self._next(run, emit)
+        return lay_out(plan, run, self._team) if isinstance(plan, Planned) else plan
+
+    async def _next(self, run: Run, emit: Emit) -> Planned | Conclusion:
         if not run.plans:
             with telemetry.span("plan"):
                 return await self._first_plan(run)
-        if not run.calls:
+        if not run.steps.by_id:
             return Conclusion(self._what_we_do(run))
+        if not (run.steps.answered or run.failures) and run.steps.flows:
+            return Conclusion("Done. There is nothing to show.")
         gave_up_on_model = any(plan.fallback and not plan.by_model for plan in run.plans)
         if self.model is None or gave_up_on_model:
             with telemetry.span("synthesis"):

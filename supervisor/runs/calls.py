@@ -1,28 +1,33 @@
-"""One run's calls: what each agent is sent, how long it may take, and what came of it."""
+"""One run's calls: each is sent at most once, has a deadline, and ends in an event."""
 
+import asyncio
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
+import anyio.lowlevel
 
-from protocol.models import Message, Part, State, is_prose
+from protocol.models import Part, State
 from supervisor.background import Background
 from supervisor.core import events as ev
-from supervisor.core.run import Call, Run
-from supervisor.observe import logs, telemetry
+from supervisor.core import passwords
+from supervisor.core.run import Run
+from supervisor.core.steps import Call
+from supervisor.errors import CallError
+from supervisor.observe import logs
+from supervisor.observe.telemetry import Telemetry
+from supervisor.runs.requests import Requests
+from supervisor.runs.results import Results
+from supervisor.runs.unstored import Unstored
 from supervisor.settings.schema import Limits
 from supervisor.stores.base import Lost
 from supervisor.team.call import Asks, Failure, Outcome, Request
 from supervisor.team.member import Member
 from supervisor.team.team import Team
 
-VIA = "via_supervisors"
-"""The message metadata that lists the supervisors which a question has passed through."""
-
 _LAST_LOOK = 1.0
-"""Seconds that an overdue call gets after a takeover: its agent may have finished in time."""
+"""Seconds that a call gets if its time ran out while we were away: it may have finished in time."""
 _MAX_REASON = 1000
 
 
@@ -31,9 +36,9 @@ class Log(Protocol):
 
     run: Run
 
-    def heard(self, call: str) -> str: ...
     def emit(self, event: ev.Event) -> None: ...
     async def commit(self) -> None: ...
+    def heard(self, call: str) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -42,127 +47,132 @@ class Services:
 
     team: Team
     limits: Limits
-    telemetry: telemetry.Telemetry
+    telemetry: Telemetry
     background: Background
 
 
 class Calls:
-    def __init__(self, log: Log, services: Services, headers: Mapping[str, str]) -> None:
+    def __init__(self, log: Log, services: Services, results: Results, unstored: Unstored) -> None:
+        self.requests = Requests(log.run, services.team, results, unstored)
         self._log, self._run, self._services = log, log.run, services
-        self._headers = {**log.run.accepted.headers, **headers}
-        self._requests: dict[str, Request] = {}
-        self._reply: tuple[str, Message] | None = None
+        self._results, self._unstored = results, unstored
+        self._live: dict[str, Request] = {}
+        """The requests that a member may still be working on."""
+        self._unsent: set[str] = set()
+        """The calls that are stored as started, and have not left."""
 
-    def hear(self, headers: Mapping[str, str], reply: Message | None = None) -> None:
-        """Take the caller's latest headers, and the reply to the question now waiting.
-
-        The reply is kept in memory on purpose. After a crash we cannot tell whether it arrived,
-        so we rejoin the agent's task, and ask the user again if the agent is still waiting.
-        """
-        self._headers.update(headers)
-        if reply and (waiting := self._run.waiting):
-            paused = self._run.calls[waiting.call].paused
-            if paused and paused.asked:  # Otherwise it was we who asked, for credentials.
-                self._reply = waiting.call, reply
-
-    async def make(self, call: Call) -> ev.Reply | ev.Paused | Failure:
+    async def make(self, call: Call) -> ev.Ended | ev.Paused:
         """Begin or carry on a call, relaying its text, until it ends or has a question."""
-        agent, limit = self._agent(call), self._services.limits.calls_per_run
-        if agent is None or not agent.admits(self._run.accepted.caller):
-            return Failure("it is no longer in the team")
-        if int(call.id) > limit:
-            return Failure(f"not asked: a run may make {limit} calls")
-        replying = call.last_pause if self._reply and self._reply[0] == call.id else None
-        if call.started and not (call.task_id or replying or agent.options.idempotent):
-            return Failure("outcome unknown: the supervisor stopped before it learnt the task's id")
-        if missing := missing_credentials(self._run, agent, self._headers):
-            note = f"To go on, reply with the {missing} header set: it is never stored."
-            return ev.Paused(call.id, State.AUTH_REQUIRED, [], [{"text": note}])
-        request = self._requests[call.id] = self._request(call)
+        is_reply = call.id in self._unstored.replies
         try:
-            outcome = await self._ask(agent, call, request)
+            outcome = await self._make(call, is_reply)
+        except CallError as error:
+            outcome = Failure(str(error), running=call.started is not None)
         except Lost:
             raise
         except Exception:
             logs.exception("Call crashed", **self._run.ids, agent=call.agent)
             outcome = Failure("an error in the supervisor; see its log", running=True)
-        del self._requests[call.id]
-        if isinstance(outcome, Asks):
-            return ev.Paused(call.id, *outcome)
+        if isinstance(outcome, Failure):
+            if not (is_reply and outcome.undelivered and call.last_pause):
+                return self._failed(call, outcome)
+            outcome = _asked_again(call, call.last_pause)
+        self._live.pop(call.id, None)
         if isinstance(outcome, ev.Reply):
-            is_empty = not (outcome.text or outcome.parts)
-            return Failure("it completed with no content") if is_empty else outcome
-        if replying and outcome.undelivered:  # Its question stays open.
-            note = f"Your reply did not reach {call.agent}; please send it again."
-            shown: list[Part] = [{"text": f"{note}\n\n"}, *replying.shown]
-            shown = replying.shown if shown[0] in replying.shown else shown
-            return ev.Paused(call.id, replying.state, replying.asked, shown, replying.artifacts)
-        if outcome.running:
-            self._services.background.errand(agent.cancel, request)
-        return outcome._replace(reason=outcome.reason[:_MAX_REASON])
+            result = await self._results.name(self._run.steps.of(call.id), outcome)
+            return ev.Ended(call.id, call.agent, 0, outcome, result=result)
+        return ev.Paused(call.id, *outcome) if isinstance(outcome, Asks) else outcome
 
-    def cancel_all(self) -> None:
-        """Tell the agent of every unfinished call to stop, and wait for none of them."""
-        for call in self._run.calls.values():
-            if call.started and not call.ended and (agent := self._agent(call)):
-                request = self._requests.pop(call.id, None) or self._request(call)
-                self._services.background.errand(agent.cancel, request)
+    async def stop(self, call: Call) -> bool:
+        """Tell a call's member to stop. False if it may still be working."""
+        if call.id in self._unsent:
+            return True
+        member = self._member(call)
+        request = self._live.pop(call.id, None) or self.requests.to_rejoin(call)
+        try:
+            return member is not None and await member.cancel(request)
+        except Exception:
+            logs.exception("Cancel crashed", **self._run.ids, agent=call.agent)
+            return False
 
     async def authorised(self, call: Call) -> bool:
-        """Wait for the agent of a call at auth-required to go on. False if we cannot tell."""
-        agent = self._agent(call)
-        if not agent or not call.task_id or missing_credentials(self._run, agent, self._headers):
+        """Wait for the member of a call at auth-required to go on. False if we cannot tell."""
+        member = self._member(call)
+        if not (member and call.task_id and call.paused and call.paused.kind == "question"):
             return False
-        return bool(call.paused and call.paused.asked) and await agent.watch(self._request(call))
+        is_possible = not self.requests.missing_credentials(member)
+        return is_possible and await member.watch(self.requests.to_rejoin(call))
 
-    def _agent(self, call: Call) -> Member | None:
-        return self._services.team.get(call.alias) or self._services.team.get(call.agent)
+    def _member(self, call: Call) -> Member | None:
+        return self._services.team.of(call.step, call.alias)
 
-    async def _ask(self, agent: Member, call: Call, request: Request) -> Outcome:
-        timeout, relay = agent.options.timeout, _Relay(self._log, call, self._services)
+    async def _make(self, call: Call, is_reply: bool) -> Outcome | ev.Paused:
+        member = self._services.team.required(call.step, self._run.accepted.caller, call.alias)
+        limit, approval = self._services.limits.calls_per_run, self._run.steps.of(call.id).approval
+        if int(call.id) > limit:
+            return Failure(f"not asked: a run may make {limit} calls")
+        if approval and approval.address != member.address:
+            raise CallError("its approval is void, since its address has changed")
+        may_have_arrived = call.started and not (call.task_id or is_reply)
+        if may_have_arrived and not await member.is_idempotent(call.order.tool):
+            raise CallError(
+                "outcome unknown: the supervisor stopped before it learnt the task's id"
+            )
+        if missing := self.requests.missing_credentials(member):
+            note = f"To go on, reply with the {missing} header set: it is never stored."
+            return ev.Paused(call.id, State.AUTH_REQUIRED, [], [{"text": note}], kind="credentials")
+        request = await self.requests.to_send(call, member)
+        request.heard = self._log.heard(call.id) if request.parts is None else ""
+        outcome = await self._ask(member, call, request)
+        if isinstance(outcome, ev.Reply) and not (outcome.text or outcome.parts):
+            return Failure("it completed with no content")
+        return outcome
+
+    async def _ask(self, member: Member, call: Call, request: Request) -> Outcome:
+        timeout, relay = member.options.timeout, _Relay(self._log, call, self._services)
         if call.started is None:
-            alias = "" if agent.alias == agent.name else agent.alias
+            alias = "" if member.alias == member.name else member.alias
             self._log.emit(ev.Started(call.id, call.agent, alias))
+            self._unsent.add(call.id)
             await self._log.commit()  # Or a crash could lead us to ask twice.
         else:
             self._log.emit(ev.Replace("", call.id, call.agent))
             timeout = max(call.started + call.waited + timeout - time.time(), _LAST_LOOK)
+        await anyio.lowlevel.checkpoint_if_cancelled()  # Nothing is sent after a cancel.
+        self._unsent.discard(call.id)
+        self._live[call.id] = request
         request.deadline = anyio.current_time() + timeout
-        with anyio.CancelScope(deadline=request.deadline):
-            return await agent.call(request, relay)
-        agent.note_timeout(request)
-        return Failure(f"timed out after {agent.options.timeout:g} s", running=True)
+        with anyio.CancelScope() as scope:
+            timer = asyncio.get_running_loop().call_later(timeout, _time_out, scope, request)
+            try:
+                return await member.call(request, relay)
+            finally:
+                timer.cancel()
+        member.note_timeout(request)
+        return Failure(f"timed out after {member.options.timeout:g} s", running=True)
 
-    def _request(self, call: Call) -> Request:
-        """The question, the user's reply, or nothing, to rejoin the agent's task."""
-        run, cause = self._run, self._run.accepted.message
-        parts: list[Part] | None = cause["parts"]
-        if self._reply and self._reply[0] == call.id and call.last_pause:
-            cause, self._reply = self._reply[1], None
-            parts = cause["parts"]
-        elif call.task_id:
-            parts = None
-        elif call.step.text is not None:
-            parts = [{"text": call.step.text}, *(p for p in cause["parts"] if not is_prose(p))]
-        via = run.accepted.message.get("metadata", {}).get(VIA, [])
-        return Request(
-            f"{cause['messageId']}-{run.id}-{call.id}",
-            parts,
-            run.accepted.caller,
-            metadata={VIA: [*via, self._services.team.identity]},
-            headers=self._headers,
-            trace=telemetry.trace_headers(),
-            ids=run.ids,
-            task_id=call.task_id,
-            context_id=call.context_id or run.contexts.get(call.agent, ""),
-            pause=call.last_pause if call.task_id or cause is not run.accepted.message else None,
-            heard=self._log.heard(call.id) if parts is None else "",
-        )
+    def _failed(self, call: Call, failure: Failure) -> ev.Ended:
+        reason = passwords.without(failure.reason, self._unstored.passwords.values())[:_MAX_REASON]
+        ended = ev.Ended(call.id, call.agent, 0, None, reason, failure.rejected)
+        ended.stopping, ended.quotes_data = failure.running, failure.quotes_data
+        if not failure.running:
+            self._live.pop(call.id, None)
+        return ended
 
 
-def missing_credentials(run: Run, agent: Member, headers: Mapping[str, str]) -> str:
-    """The forwarded headers that came with the question, and that we no longer have."""
-    return ", ".join(sorted(agent.forwards.intersection(run.accepted.credentials) - headers.keys()))
+def _time_out(scope: anyio.CancelScope, request: Request) -> None:
+    """A timer that fires late shows that it was we who stood still, and not the member."""
+    now = asyncio.get_running_loop().time()
+    if now > request.deadline + 0.25:
+        request.deadline = scope.deadline = now + _LAST_LOOK
+    else:
+        scope.cancel()
+
+
+def _asked_again(call: Call, pause: ev.Paused) -> ev.Paused:
+    note: Part = {"text": f"Your reply did not reach {call.agent}; please send it again.\n\n"}
+    shown = pause.shown if pause.again else [note, *pause.shown]
+    return ev.Paused(call.id, pause.state, pause.asked, shown, pause.artifacts, again=True)
 
 
 class _Relay:
@@ -179,6 +189,8 @@ class _Relay:
 
     def show(self, kind: type[ev.Chunk | ev.Replace | ev.Activity], text: str) -> None:
         call = self._call
+        if call.ended:  # It has timed out, and is slow to stop.
+            return
         self._emit(kind(text, call.id, call.agent))
         if self._silent and kind is not ev.Activity and call.started:
             self._silent = False

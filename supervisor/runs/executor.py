@@ -1,76 +1,103 @@
-"""One run: plan, call the agents at once, count those that answer, and end with one answer.
+"""One run: plan, take each step as soon as it is ready, count who answers, and end with one answer.
 
 The executor keeps no state of its own that matters. It looks at the run, does what is next, and
 emits what happened. So a reply from the user, a restart and a takeover all just call it again.
 """
 
-import asyncio
+import time
+from collections.abc import Iterator
+
+import anyio
+from anyio.abc import TaskGroup
 
 from protocol.models import TERMINAL, State
-from supervisor.core import answer
+from supervisor.core import answer, approvals, ending
 from supervisor.core import events as ev
-from supervisor.core.run import Call
-from supervisor.observe import telemetry
+from supervisor.core.steps import Call, StepState
+from supervisor.observe import traces
 from supervisor.planning.conclusion import Conclusion
 from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Calls, Log
+from supervisor.runs.preparing import Preparer
 
 
 class Executor:
-    def __init__(self, log: Log, planner: Planner, calls: Calls) -> None:
-        self._run = log.run
-        self._emit = log.emit
-        self._planner = planner
-        self._calls = calls
+    def __init__(self, log: Log, planner: Planner, preparer: Preparer, calls: Calls) -> None:
+        self._run, self._emit = log.run, log.emit
+        self._planner, self._preparer, self._calls = planner, preparer, calls
 
     async def execute(self) -> None:
-        """Work until the task has finished, or must wait for its user."""
+        """Work until the task has finished, or must wait for a person."""
         run = self._run
         while run.state not in TERMINAL and not run.waiting:
-            unfinished = [call for call in run.calls.values() if not call.ended]
-            if ready := [call for call in unfinished if not call.paused]:
-                await self._call_at_once(ready)
-            elif unfinished:
-                self._ask_user(unfinished[0])
+            if run.steps.ready():
+                async with anyio.create_task_group() as group:
+                    self._start_ready(group, set())
+            elif paused := next(run.steps.pauses(), None):
+                self._ask_user(*paused)
             else:
-                step = await self._planner.next_step(run, self._emit)
-                if isinstance(step, Conclusion):
-                    self._end(step)
+                plan = await self._planner.next_step(run, self._emit)
+                if isinstance(plan, Conclusion):
+                    self._end(plan)
                 else:
-                    self._emit(step)
+                    self._emit(plan)
 
-    async def _call_at_once(self, calls: list[Call]) -> None:
-        async with asyncio.TaskGroup() as group:
-            for call in calls:
-                group.create_task(self._call(call))
+    def _start_ready(self, group: TaskGroup, taken: set[StepState]) -> None:
+        async def take(state: StepState) -> None:
+            await self._step(state)
+            taken.remove(state)
+            self._start_ready(group, taken)
 
-    async def _call(self, call: Call) -> None:
-        """One call. Its failure is an outcome, never an exception, so it stops no other call."""
-        with telemetry.span(f"call {call.agent}", agent=call.agent, call=call.id) as span:
-            outcome = await self._calls.make(call)
-            if isinstance(outcome, ev.Paused):
+        for state in self._run.steps.ready():
+            if state not in taken and self._run.state not in TERMINAL:
+                taken.add(state)
+                group.start_soon(take, state, name="step")
+
+    async def _step(self, state: StepState) -> None:
+        """Take a step as far as it goes: to its end, or to a pause."""
+        while state.is_ready and self._run.state not in TERMINAL:
+            if first := await self._preparer.before_calls(state):
+                self._emit(first)
+                continue
+            if state.not_before:
+                await anyio.sleep(state.not_before - time.time())
+            calls = filter(state.may_make, state.calls)
+            if (at_once := min(state.step.concurrency, state.left)) == 1:
+                await self._call_in_turn(state, calls)
+                continue
+            async with anyio.create_task_group() as group:
+                for _ in range(at_once):
+                    group.start_soon(self._call_in_turn, state, calls)
+
+    async def _call_in_turn(self, state: StepState, calls: Iterator[Call]) -> None:
+        for call in calls:
+            with traces.span(f"call {call.agent}", agent=call.agent, call=call.id) as span:
+                # A failure is an outcome, never an exception, so it stops no other call.
+                outcome = await self._calls.make(call)
+                if isinstance(outcome, ev.Ended):
+                    answered = set(self._run.steps.answered)
+                    if outcome.reply is None:
+                        traces.mark_failed(span, outcome.error)
+                    elif state.step.show:
+                        answered.add(call.agent)
+                    outcome.sub_agents_completed, outcome.at = len(answered), time.time()
                 self._emit(outcome)
-                return
-            answered = set(self._run.replies)
-            if isinstance(outcome, ev.Reply):
-                sub_agents_completed = len(answered | {call.agent})
-                self._emit(ev.Ended(call.id, call.agent, sub_agents_completed, outcome))
-            else:
-                telemetry.mark_failed(span, outcome.reason)
-                self._emit(ev.Ended(call.id, call.agent, len(answered), None, *outcome[:2]))
 
-    def _ask_user(self, call: Call) -> None:
-        assert call.paused
-        self._emit(ev.Waiting(call.id, call.agent, call.paused.state, call.paused.shown))
+    def _ask_user(self, state: StepState, pause: ev.Paused) -> None:
+        step, parts = state.step, pause.shown
+        approval = pause.approval.id if pause.approval else ""
+        if approval in self._run.approvals:
+            parts = [{"text": approvals.NOT_DECIDED + parts[0]["text"]}, *parts[1:]]
+        asker = self._run.steps.flows[step.flow].name if pause.kind == "inputs" else step.agent
+        at_step = state.id if step.flow or not pause.call else ""
+        self._emit(ev.Waiting(pause.call, asker, pause.state, parts, at_step, approval, pause.kind))
 
     def _end(self, conclusion: Conclusion) -> None:
         run = self._run
-        if run.calls and run.sub_agents_completed == 0:
-            rejected = all(call.ended and call.ended.rejected for call in run.calls.values())
-            state = State.REJECTED if rejected else State.FAILED
-            self._emit(ev.Finished(state, answer.describe_failures(run.failures)))
+        if run.failures and run.sub_agents_completed == 0:
+            self._emit(ending.failure(run))
             return
-        artifact = answer.compose(run.replies, run.failures, conclusion.words)
-        artifact["metadata"] |= conclusion.metadata(run.plans)
+        artifact = answer.compose(run.replies, run.failures, conclusion.words, ending.notes(run))
+        artifact["metadata"] |= conclusion.metadata(run.plans) | ending.metadata(run)
         self._emit(ev.Answered(artifact, reworded=bool(conclusion.words and run.replies)))
         self._emit(ev.Finished(State.COMPLETED))

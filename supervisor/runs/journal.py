@@ -8,6 +8,7 @@ slow reader costs no memory and holds up nobody.
 import asyncio
 import bisect
 import contextlib
+import time
 from collections.abc import AsyncGenerator, Callable
 
 import anyio
@@ -47,9 +48,9 @@ class Journal:
         return self._entries[: self._shown]
 
     @property
-    def settled(self) -> bool:
-        """Whether every change so far is stored."""
-        return self._stored >= self._must_store
+    def history(self) -> History:
+        """With what is not stored yet. Its run is the owner's own, and only to be looked at."""
+        return History(self._entries, self.run)
 
     def heard(self, call: str) -> str:
         """A call's text since it began or last asked. An empty `replace` only marks a restart."""
@@ -61,13 +62,13 @@ class Journal:
                 if event.text:
                     pieces, afresh = [] if afresh else pieces, False
                     pieces.append(event.text)
-            elif isinstance(event, ev.Paused) and event.call == call and event.asked:
+            elif isinstance(event, ev.Paused) and event.call == call and event.kind == "question":
                 pieces = []
         return "".join(pieces)
 
     def emit(self, event: ev.Event) -> None:
-        """Add an event. Nothing follows the task's end, and nothing is stored once we close."""
-        if self.run.status["state"] in TERMINAL:
+        """Add an event. Only a stop's news follows the end. Once we close, none is stored."""
+        if self.run.status["state"] in TERMINAL and not isinstance(event, ev.Stopped | ev.Attached):
             return
         self._number += 1
         self._entries.append(((self.epoch, self._number), event))
@@ -76,6 +77,7 @@ class Journal:
             self._must_store = len(self._entries)
             self._due.set()
             return
+        event.at = round(time.time(), 3)
         if self._stored >= self._must_store:
             self._shown += 1
             self._wake()
@@ -91,7 +93,7 @@ class Journal:
         while self._stored < target:
             if self.closed:
                 raise Lost
-            await self._changed()
+            await self.changed()
 
     def close(self) -> None:
         self.closed = True
@@ -103,7 +105,7 @@ class Journal:
         cursor = bisect.bisect_right(self._entries, after, key=lambda entry: entry[0])
         while cursor < self._shown or not self.closed:
             if cursor >= self._shown:
-                await self._changed()
+                await self.changed()
                 continue
             start, size = cursor, 0
             while cursor < self._shown and size < _BATCH_TEXT:
@@ -129,9 +131,7 @@ class Journal:
             if self.closed or not (entries := self._entries[self._stored :]):
                 continue
             changes = [event for _, event in entries if isinstance(event, ev.Change)]
-            moved = any(
-                isinstance(c, ev.Waiting | ev.Replied | ev.Resumed | ev.Finished) for c in changes
-            )
+            moved = any(isinstance(change, ev.Move | ev.Stopped) for change in changes)
             await self._append(entries, records.record_of(self.run) if moved else None, hold())
             self._stored += len(entries)
             for change in changes:
@@ -162,7 +162,7 @@ class Journal:
             self._shown = shown
             self._wake()
 
-    def _changed(self) -> "asyncio.Future[None]":
+    def changed(self) -> "asyncio.Future[None]":
         self._waiters.append(waiter := self._loop.create_future())
         return waiter
 

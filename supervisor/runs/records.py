@@ -5,31 +5,76 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from protocol import codec
-from protocol.models import Task
+from protocol.errors import TaskNotFound
+from protocol.models import Json, Task
+from supervisor.core import approvals
 from supervisor.core import events as ev
 from supervisor.core.history import Entry as Entry
 from supervisor.core.history import History as History
 from supervisor.core.history import task_of as task_of
-from supervisor.core.run import Run, Turn
-from supervisor.stores.base import TITLE, Batch, Position, Record
+from supervisor.core.run import Known, Run, Turn
+from supervisor.stores.base import TITLE, Batch, Position, Record, Result
+
+_SMALL = 2**15
+"""Bytes of history that a summary may hold. A longer one is read from the journal when wanted."""
 
 
-class Summary(msgspec.Struct):
+class OpenApproval(msgspec.Struct):
+    rule: ev.Rule
+    listing: Json
+
+
+class Summary(msgspec.Struct, omit_defaults=True):
     task: Task
-    """Without its artifact."""
+    """Without its artifact, or anything else that may be large."""
     turn: Turn
+    approval: OpenApproval | None = None
+
+
+class _Brief(msgspec.Struct):
+    """A summary, read without the cost of its task."""
+
+    turn: Turn
+    approval: OpenApproval | None = None
+
+
+_read_known = msgspec.json.Decoder(Known).decode
+_read_brief = msgspec.json.Decoder(_Brief).decode
 
 
 def record_of(run: Run) -> Record:
     task = task_of(run)
     task.pop("artifacts", None)
-    summary = codec.dumps(Summary(task, turn := run.turn()))
-    caller, updated, title = run.accepted.caller.id, int(run.updated * 1e6), turn.question[:TITLE]
-    return Record(run.id, caller, run.context_id, run.state, updated, summary, title=title)
+    task.get("metadata", {}).pop("attachments", None)
+    if len(run.history) > 100 or len(codec.dumps(run.history)) > _SMALL:
+        del task["history"]
+    summary = Summary(task, turn := run.turn())
+    if run.pause and (approval := run.pause.approval):
+        summary.approval = OpenApproval(approval.rule, approvals.listing(run, approval))
+    ids = run.id, run.accepted.caller.id, run.context_id
+    about = codec.dumps(summary), approvals.deciders(run), turn.question[:TITLE]
+    return Record(*ids, run.state, int(run.updated * 1e6), *about)
 
 
 def summary_of(record: Record) -> Summary:
     return msgspec.convert(codec.loads(record.summary), Summary)
+
+
+def turn_of(record: Record) -> Turn:
+    return _read_brief(record.summary).turn
+
+
+def open_approval(record: Record) -> OpenApproval | None:
+    return _read_brief(record.summary).approval
+
+
+def known(result: Result) -> Known:
+    about = _read_known(result.about)
+    return Known(about.agent, about.shape, result.name, result.task_id, result.key)
+
+
+def not_found(task_id: str) -> TaskNotFound:
+    return TaskNotFound(f"task {task_id[:100]!r} not found")
 
 
 def pack(entries: Sequence[Entry]) -> Batch:

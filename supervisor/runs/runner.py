@@ -2,33 +2,42 @@
 
 import asyncio
 import contextlib
+import random
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from math import inf
 
 import anyio
 
-from protocol.errors import RateLimited, Unavailable
-from protocol.models import ACTIVE, State
+from protocol.errors import RateLimited, TaskNotCancelable, Unavailable
+from protocol.models import ACTIVE, TERMINAL, WAITING, State
 from supervisor.core import events as ev
 from supervisor.core.history import History
-from supervisor.core.run import Run, Turn
+from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs import records
 from supervisor.runs.owner import Owner, Workplace
-from supervisor.stores.base import Lost, Query
+from supervisor.runs.unstored import Unstored
+from supervisor.stores.base import Lost, Query, unavailable
 
 _TURNS = 20
+_HELD = 10_000
+
+Resumption = tuple[ev.Replied | ev.Resumed, Unstored]
 
 
 class Runner:
-    def __init__(self, place: Workplace, retention: float) -> None:
+    def __init__(self, place: Workplace) -> None:
         self.draining = False
         self.stopped = False
-        self._place, self._store, self._retention = place, place.store, retention
+        self._place, self._store = place, place.store
+        self._lease, self._retention = place.settings.server.lease, place.settings.retention
         self._owners: dict[str, Owner] = {}
         self._working: dict[str, set[str]] = {}
         self._total = 0
+        self._held: dict[str, tuple[float, Unstored]] = {}
+        """What tasks that wait for someone else will need again, oldest first, and since when."""
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         place.services.telemetry.active.set_function(lambda: self._total)
 
@@ -41,7 +50,7 @@ class Runner:
         runs = (owner.run for owner in self._owners.values() if owner.run.state in ACTIVE)
         return next((run.id for run in runs if run.accepted.fingerprint == fingerprint), "")
 
-    def lock(self, task_id: str) -> asyncio.Lock:
+    def _lock(self, task_id: str) -> asyncio.Lock:
         """Held around a claim, so that this server never competes with itself."""
         return self._locks.setdefault(task_id, asyncio.Lock())
 
@@ -67,43 +76,80 @@ class Runner:
             owner = self.owner(run.id)
             self._count(run, owner is not None and owner.run.state in ACTIVE)
 
-    def start(self, history: History, epoch: int, headers: Mapping[str, str]) -> Owner:
+    def start(self, history: History, epoch: int, unstored: Unstored) -> Owner:
         """Own a run. Its work begins at the next turn of the event loop."""
-        owner = self._owners[history.run.id] = Owner(self._place, history, epoch, headers)
+        owner = self._owners[history.run.id] = Owner(self._place, history, epoch, unstored)
+        owner.on_leave = lambda: self._hold(owner)
         owner.on_busy = lambda busy: self._count(history.run, busy)
         self._place.services.background.spawn(self._work, owner)
         return owner
 
-    async def claim(
-        self, task_id: str, states: Collection[State] | None, headers: Mapping[str, str]
-    ) -> Owner | None:
-        """Take a task from the store, if it is in one of `states`, or without them is overdue."""
-        if (epoch := await self._store.claim(task_id, states)) is None:
-            return None
-        if not (entries := records.unpack(await self._store.read(task_id))):
-            return None
-        history = History.of(entries)
-        history.run.earlier = await self.conversation(history.run)
-        return self.start(history, epoch, headers)
+    async def history(self, task_id: str) -> History:
+        """Any caller's task, as it is stored. Raises `TaskNotFound`."""
+        owner = self.owner(task_id)
+        entries = owner.journal.shown if owner else records.unpack(await self._store.read(task_id))
+        if not entries:
+            raise records.not_found(task_id)
+        return History.of(entries)
 
-    async def conversation(self, run: Run) -> list[Turn]:
-        query = Query(run.accepted.caller.id, run.context_id, limit=_TURNS)
-        found, _ = await self._store.search(query)
-        return [
-            records.summary_of(record).turn for record in reversed(found) if record.id != run.id
-        ]
+    async def recall(self, run: Run, seen: int | None) -> int:
+        """Give a run its conversation, with the results up to a number. Returns their last."""
+        ids = run.accepted.caller.id, run.context_id
+        found, _ = await self._store.search(Query(*ids, limit=_TURNS))
+        run.earlier = [records.turn_of(record) for record in found[::-1] if record.id != run.id]
+        results = await self._store.results(*ids) if run.earlier and seen != 0 else []
+        run.known = [records.known(result) for result in results if result.number <= (seen or inf)]
+        return results[-1].number if results else 0
+
+    async def resume(
+        self,
+        task_id: str,
+        judge: Callable[[History], Resumption | None],
+        first: Callable[[Run], Awaitable[None]] | None = None,
+    ) -> History:
+        """End a task's wait with the event that `judge` makes of it, if any, and store that."""
+        async with self._lock(task_id):
+            while judge(history := await self.history(task_id)):
+                if first:
+                    await first(history.run)
+                with self.admitting(history.run), anyio.CancelScope(shield=True):
+                    owner = await self._own(history, WAITING)
+                    # Another replica may have moved it on since we looked.
+                    if owner and (resumption := judge(owner.journal.history)):
+                        owner.resume(*resumption)
+                if owner and await _committed(owner):
+                    return History.of(owner.journal.shown)
+                await anyio.sleep(random.uniform(0, 0.02))  # Or two replicas could take turns.
+            return history
+
+    async def cancel(self, task_id: str, unstored: Unstored) -> History:
+        """Returns once the cancel is stored, and its members have had a moment to stop."""
+        async with self._lock(task_id):
+            while True:
+                run = (history := await self.history(task_id)).run
+                if run.state in TERMINAL:
+                    raise TaskNotCancelable(f"the task is already {run.state.label}")
+                if owner := await self._own(history, ACTIVE | WAITING):
+                    owner.unstored.update(unstored)
+                    owner.cancel("Canceled by the user.")
+                    if await _committed(owner) and owner.run.state == State.CANCELED:
+                        break
+        with anyio.move_on_after(1), contextlib.suppress(Lost):
+            while owner.run.steps.to_stop and not owner.journal.closed:
+                await owner.journal.changed()
+            await owner.journal.commit()
+        return History.of(owner.journal.shown)
 
     async def keep_leases(self) -> None:
         while True:
-            await anyio.sleep(self._place.lease / 4)
+            await anyio.sleep(self._lease / 4)
             owners = {task_id: o for task_id, o in self._owners.items() if not o.journal.closed}
             if not owners:
                 continue
             with contextlib.suppress(Unavailable):
                 held = [(task_id, owner.journal.epoch) for task_id, owner in owners.items()]
-                for task_id in await self._store.hold(held, self._place.lease):
-                    logs.warning("Run was taken over", **owners[task_id].run.ids)
-                    owners[task_id].let_go()
+                for task_id in await self._store.hold(held, self._lease):
+                    owners[task_id].let_go(lost=True)
 
     async def recover(self) -> None:
         """Take over each task that is due: its owner died, or its wait has run out."""
@@ -114,16 +160,18 @@ class Runner:
                 logs.warning("Store is unavailable", error=str(error))
                 # Live owners could not renew either. They get time to, once the store is back.
                 await self._until_store_is_back()
-                await anyio.sleep(self._place.lease / 2)
+                await anyio.sleep(self._lease / 2)
                 continue
             room = asyncio.Semaphore(32)
             async with anyio.create_task_group() as group:
                 for task_id in due:
                     group.start_soon(self._take_over, task_id, room)
-            await anyio.sleep(min(0.5, self._place.lease / 4))
+            await anyio.sleep(min(0.5, self._lease / 4))
 
     async def expire(self) -> None:
         while True:
+            old = time.time() - self._place.services.limits.wait
+            self._held = {id_: held for id_, held in self._held.items() if held[0] > old}
             with contextlib.suppress(Unavailable):
                 while await self._store.expire(int((time.time() - self._retention) * 1e6)):
                     await anyio.sleep(0.05)
@@ -133,7 +181,10 @@ class Runner:
         """Take no more work, let runs finish for a while, and leave the rest to another server."""
         self.draining = True
         with anyio.move_on_after(grace):
-            while (self._total or self._place.pusher.busy) and not hurry():
+            while (self._total or self._stopping or self._place.pusher.busy) and not hurry():
+                await anyio.sleep(0.02)
+        with anyio.move_on_after(2):  # However short the grace, members are told to stop.
+            while self._stopping:
                 await anyio.sleep(0.02)
         with anyio.move_on_after(2):  # What has already happened must not be lost.
             for owner in list(self._owners.values()):
@@ -148,20 +199,71 @@ class Runner:
                 await self._store.hold([(o.run.id, o.journal.epoch) for o in left], 0)
             logs.info("Runs handed over", runs=len(left))
 
+    @property
+    def _stopping(self) -> bool:
+        return any(owner.run.steps.to_stop for owner in self._owners.values())
+
+    async def _own(self, history: History, states: Collection[State]) -> Owner | None:
+        """The task's owner, which we become, if it is still in one of `states`."""
+        if owner := self.owner(history.run.id):
+            if owner.run.state in states:
+                return owner
+            await _committed(owner)  # Something else came first. Let it show.
+            return None
+        return await self._claim(history.run.id, states, history)
+
+    async def _claim(
+        self, task_id: str, states: Collection[State] | None, seen: History | None = None
+    ) -> Owner | None:
+        """Take a task from the store, if it is in one of `states`, or without them is overdue."""
+        if (epoch := await self._store.claim(task_id, states)) is None:
+            return None
+        # What we saw of it may end in text that its owner had shown, and never stored.
+        seen = seen if seen and isinstance(seen.entries[-1][1], ev.Change) else None
+        after = seen.entries[-1][0] if seen else (0, 0)
+        more = records.unpack(await self._store.read(task_id, after), after)
+        if not (seen or more):
+            return None
+        history = (
+            seen if seen and not more else History.of([*(seen.entries if seen else ()), *more])
+        )
+        await self.recall(history.run, history.run.accepted.seen)
+        return self.start(history, epoch, self._held.pop(task_id, (0, Unstored()))[1])
+
     async def _work(self, owner: Owner) -> None:
         try:
             await owner.work()
+            if owner.lost:
+                await self._after_loss(owner)
         finally:
             if self._owners.get(owner.run.id) is owner:
                 del self._owners[owner.run.id]
                 self._count(owner.run, False)
 
+    def _hold(self, owner: Owner) -> None:
+        """An approver brings no credentials and no passwords, so we keep the caller's for them."""
+        pause, unstored = owner.run.pause, owner.unstored
+        headers = unstored.headers if pause and pause.approval else {}
+        if pause and (headers or unstored.passwords):
+            self._held[owner.run.id] = time.time(), Unstored(headers, unstored.passwords)
+            if len(self._held) > _HELD:
+                del self._held[next(iter(self._held))]
+
+    async def _after_loss(self, owner: Owner) -> None:
+        with contextlib.suppress(Unavailable):
+            if not await self._store.exists(owner.run.id):
+                if owner.run.state not in TERMINAL:
+                    logs.warning("Task is gone from the store", **owner.run.ids)
+                await owner.abandon()
+                return
+        logs.warning("Run was taken over", **owner.run.ids)
+
     async def _take_over(self, task_id: str, room: asyncio.Semaphore) -> None:
         try:
-            async with room, self.lock(task_id):
+            async with room, self._lock(task_id):
                 if self.draining or self.owner(task_id):
                     return
-                if not (owner := await self.claim(task_id, None, {})):
+                if not (owner := await self._claim(task_id, None)):
                     return
         except Unavailable:
             return
@@ -174,9 +276,9 @@ class Runner:
             if any(isinstance(event, ev.Draft) for _, event in owner.journal.shown):
                 owner.journal.emit(ev.Draft("", restart=True))
         elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
-            for _, event in owner.journal.shown[-2:]:
-                if isinstance(event, ev.Waiting | ev.Answered | ev.Finished):
-                    self._place.pusher.notify(run, event)
+            told = [e for _, e in owner.journal.shown if isinstance(e, ev.Move | ev.Answered)]
+            for event in told[-2 if run.answer else -1 :]:
+                self._place.pusher.notify(run, event)
 
     async def _until_store_is_back(self) -> None:
         while True:
@@ -192,3 +294,15 @@ class Runner:
         (own.add if working else own.discard)(run.id)
         if not own:
             del self._working[caller]
+
+
+async def _committed(owner: Owner) -> bool:
+    """Wait for an owner's changes to be stored. False if it lost the run first."""
+    try:
+        with anyio.fail_after(5):
+            await owner.journal.commit()
+    except Lost:
+        return False
+    except TimeoutError:
+        raise unavailable("it is not taking writes") from None
+    return True

@@ -8,26 +8,27 @@ from collections.abc import AsyncIterator, Iterator
 
 import anyio
 
-from protocol.errors import InvalidParams
-from protocol.models import Message, text_of
+from protocol.models import Json, Message
 from supervisor.background import Background
 from supervisor.core.caller import Caller
-from supervisor.errors import SettingsError
+from supervisor.core.events import Step
+from supervisor.errors import CallError, SettingsError
+from supervisor.settings.schema import Settings
 from supervisor.settings.values import fold
 from supervisor.team.member import Member
+from supervisor.team.sql.member import SqlMember
 
 _FIRST_CARD = 3
 """Seconds from an agent's start in which questions wait for the first attempt at its card."""
 _RETRY = 1.0
-_CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]*`", re.S)
-_MENTION = re.compile(r"(?<![^\s(\[{,;\"'“‘，、。])@([\w-]{1,100}(?:\.[\w-]+)*)(?![\w/@-]|\.\w)")
 
 
 class Team:
-    def __init__(self, name: str, card_refresh: float) -> None:
-        self.identity = _digest(name)
+    def __init__(self, settings: Settings) -> None:
+        self.sql = SqlMember(settings.limits)
+        self.identity = _digest(settings.name)
         """The same for each replica, and different for another supervisor: it reveals cycles."""
-        self._card_refresh = card_refresh
+        self._card_refresh = settings.card_refresh
         self._agents: list[Member] = []
         self._by_name: dict[str, Member] = {}
         self._first_attempts: dict[anyio.Event, float] = {}
@@ -49,31 +50,44 @@ class Team:
         self._start(agent)
 
     def get(self, name: str) -> Member | None:
-        return self._by_name.get(fold(name))
+        """The built-in `sql` has its name unless one of the team's own has taken it."""
+        return self._by_name.get(key := fold(name)) or (self.sql if key == "sql" else None)
+
+    def resolve(self, name: str) -> tuple[Member | None, str]:
+        """A member, and the tool in `NAME.TOOL`. One with exactly that name wins."""
+        if member := self.get(name):
+            return member, ""
+        for dot in re.finditer(r"\.(?=.)", name[:300]):
+            if (member := self.get(name[: dot.start()])) and member.tools is not None:
+                return member, name[dot.end() :]
+        return None, ""
+
+    def of(self, step: Step, alias: str = "") -> Member | None:
+        return self.sql if step.sql else (alias and self.get(alias)) or self.get(step.agent)
+
+    def required(self, step: Step, caller: Caller, alias: str = "") -> Member:
+        """A step's member as it is now. Raises `CallError` unless the caller may ask it."""
+        if (member := self.of(step, alias)) and member.admits(caller):
+            return member
+        raise CallError(
+            "you may not ask it" if step.flow and member else "it is no longer in the team"
+        )
+
+    def schema_of(self, name: str) -> Json | None:
+        """That of a workflow's inputs, or of a tool's arguments if it is known by now."""
+        member, tool = self.resolve(name)
+        if member and member.procedure:
+            return member.procedure.schema
+        found = member and (member.tools or {}).get(tool)
+        return found.schema if found else None
+
+    def named_in(self, message: Message, caller: Caller) -> list[str]:
+        from supervisor.team.naming import named_in
+
+        return named_in(self, message, caller)[0]
 
     def open_to(self, caller: Caller) -> list[Member]:
         return [agent for agent in self._agents if agent.admits(caller)]
-
-    def named_in(self, message: Message, caller: Caller) -> list[str]:
-        """The agents that a message names, in its metadata or with `@`.
-
-        Raises:
-            InvalidParams: `metadata.agents` names one that is unknown, or not open to the caller.
-        """
-        listed = message.get("metadata", {}).get("agents")
-        names = [listed] if isinstance(listed, str) else [] if listed is None else listed
-        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            raise InvalidParams("message.metadata.agents must be a list of names")
-        text = "" if names else text_of(message["parts"])
-        mentions = _MENTION.findall(_CODE.sub("`", text)) if "@" in text else []
-        found = []
-        for name in names or mentions:
-            if (agent := self.get(name)) and agent.admits(caller):
-                found.append(agent.name)
-            elif names:
-                known = ", ".join(agent.name for agent in self.open_to(caller))
-                raise InvalidParams(f"unknown agent {name[:100]!r}; known agents: {known}")
-        return list(dict.fromkeys(found))
 
     @contextlib.asynccontextmanager
     async def connected(self, background: Background) -> AsyncIterator[None]:
@@ -87,7 +101,7 @@ class Team:
             self._first_attempts.clear()
             with anyio.CancelScope(shield=True):
                 async with anyio.create_task_group() as group:
-                    for agent in self._agents:
+                    for agent in (*self._agents, self.sql):
                         group.start_soon(agent.close)
 
     async def settled(self) -> None:

@@ -43,7 +43,8 @@ async def test_after_kill_9_each_kind_of_call_is_kept_rejoined_failed_or_asked_a
     assert not set(first.ids[1:]) & set(rest.ids[1:])
     first.events += rest.events
     assert first.texts == {"done": "kept", "running": "one two", "again": "again"}
-    assert len(team.server.logged("Sending multi-agent synthesis (3 agents)")) == 1
+    lines = await until(lambda: team.server.logged("Sending multi-agent synthesis (3 agents)"))
+    assert len(lines) == 1
     timeline = (await cli("show", first.task["id"], cwd=world.folder)).stdout
     assert all(
         word in timeline for word in ("plan", "taken over", "outcome unknown", "mode synthesis")

@@ -10,13 +10,11 @@ from protocol.cards import Version
 from protocol.errors import InvalidParams, UnsupportedOperation
 from protocol.models import ACTIVE, TERMINAL, PushConfig, StreamResponse, Task, TaskPage
 from protocol.routes import Stream
+from supervisor.core import wire
 from supervisor.core.events import Finished
-from supervisor.runs import records, wire
-from supervisor.runs.push import Hook
-from supervisor.runs.records import History
-from supervisor.runs.tasks import Asker, Tasks
+from supervisor.core.history import History, Position, task_of
+from supervisor.runs.tasks import Asker, Hook, Query, Record, Tasks
 from supervisor.server.doors.leaving import Interrupted
-from supervisor.stores.base import Position, Query, Record
 
 
 class Handler:
@@ -34,7 +32,7 @@ class Handler:
                 pass
             if history.run.state in ACTIVE:  # A caller that blocks would take it for the outcome.
                 raise Interrupted(history.run)
-        return wire.trimmed(records.task_of(history.run), settings.history_length)
+        return wire.trimmed(task_of(history.run), settings.history_length)
 
     async def stream(self, request: params.Send) -> Stream:
         length = request.configuration.history_length if request.configuration else None
@@ -42,26 +40,21 @@ class Handler:
 
     async def get(self, request: params.TaskRef) -> Task:
         history = await self._tasks.load(self._asker, request.id)
-        return wire.trimmed(records.task_of(history.run), request.history_length)
+        return wire.trimmed(task_of(history.run), request.history_length)
 
     async def search(self, request: params.TaskQuery) -> TaskPage:
         after = request.status_timestamp_after
         since = after.replace(tzinfo=after.tzinfo or UTC).timestamp() if after else 0
         query = Query(self._asker.caller.id, request.context_id, request.status, round(since * 1e6))
         size = request.page_size
-        query = query._replace(before=_read_token(request.page_token), limit=size + 1)
-        found, total = await self._tasks.store.search(query)
-        tasks = []
-        for record in found[:size]:
-            task = records.summary_of(record).task
-            if request.include_artifacts:
-                task = {"artifacts": [], **await self.get(params.TaskRef(id=record.id))}
-            tasks.append(wire.trimmed(task, request.history_length))
-        token = _token(found[size - 1]) if len(found) > size else ""
+        query = query._replace(before=_read_token(request.page_token), limit=size)
+        shape = request.history_length, request.include_artifacts
+        tasks, last, total = await self._tasks.page(self._asker, query, *shape)
+        token = _token(last) if last else ""
         return {"tasks": tasks, "nextPageToken": token, "pageSize": size, "totalSize": total}
 
     async def cancel(self, request: params.TaskRef) -> Task:
-        return records.task_of((await self._tasks.cancel(self._asker, request.id)).run)
+        return task_of((await self._tasks.cancel(self._asker, request.id)).run)
 
     async def subscribe(self, request: params.TaskRef) -> Stream:
         history = await self._tasks.load(self._asker, request.id)
@@ -87,17 +80,15 @@ class Handler:
     async def set_push(self, request: params.PushConfig) -> PushConfig:
         if not request.task_id:
             raise InvalidParams("taskId: Field required")
-        run = (await self._tasks.load(self._asker, request.task_id)).run
-        await self._tasks.pusher.put(run, hook := Hook(request.model(run.id), self._version))
-        return hook.config
+        config = request.model(request.task_id)
+        await self._tasks.put_hook(self._asker, config, self._version)
+        return config
 
     async def list_push(self, request: params.PushRef) -> list[PushConfig]:
-        await self._tasks.load(self._asker, request.task_id)
-        return [hook.config for hook in await self._tasks.pusher.hooks(request.task_id)]
+        return await self._tasks.hooks(self._asker, request.task_id)
 
     async def delete_push(self, request: params.PushRef) -> None:
-        await self._tasks.load(self._asker, request.task_id)
-        await self._tasks.store.put_hook(request.task_id, request.id, None, pending=False)
+        await self._tasks.delete_hook(self._asker, request.task_id, request.id)
 
     async def _accept(self, request: params.Send) -> History:
         config = request.configuration and request.configuration.task_push_notification_config
@@ -113,7 +104,7 @@ class Handler:
         history_length: int | None = None,
     ) -> Stream:
         run = history.run
-        yield [("", {"task": wire.trimmed(records.task_of(run), history_length)}), *first]
+        yield [("", {"task": wire.trimmed(task_of(run), history_length)}), *first]
         async with contextlib.aclosing(self._tasks.follow(history, stop_at_question)) as batches:
             async for batch in batches:
                 events = []

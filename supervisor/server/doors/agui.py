@@ -19,9 +19,9 @@ from protocol.models import Json, Message, Part, State, new_id, text_of
 from protocol.responses import EventStream, HttpLimits, error_response, frame, read_json
 from supervisor.core import events as ev
 from supervisor.core import forms, markdown
+from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.engine import Engine
-from supervisor.runs.records import History
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.doors import content, leaving
 from supervisor.server.gate import admitted

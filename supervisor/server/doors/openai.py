@@ -21,8 +21,8 @@ from protocol.responses import (
     json_response,
     read_json,
 )
+from supervisor.core.history import History
 from supervisor.engine import Engine
-from supervisor.runs.records import History
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.doors import content, leaving, narration, side_requests
 from supervisor.server.gate import admitted

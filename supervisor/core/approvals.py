@@ -1,0 +1,155 @@
+"""An approval: what a person is shown, who may decide, and what counts as a decision."""
+
+import time
+from collections.abc import Iterator
+
+from protocol import codec
+from protocol.dialects import string
+from protocol.errors import Forbidden
+from protocol.models import Json, Part, is_prose, media_type, text_of, timestamp
+from supervisor.core import events as ev
+from supervisor.core.caller import Caller, canonical
+from supervisor.core.inputs import NO, YES, first_data
+from supervisor.core.markdown import escape, pretty
+from supervisor.core.run import Run
+from supervisor.core.sections import fenced
+from supervisor.core.steps import StepState
+from supervisor.errors import Conflict
+
+MAX_REASON = 1000
+NOT_DECIDED = "That decided nothing.\n\n"
+
+
+def stricter(*rules: ev.Rule) -> ev.Rule:
+    times = [rule.within for rule in rules if rule.within is not None]
+    return ev.Rule([own for rule in rules for own in rule.approvers], min(times, default=None))
+
+
+def may_approve(caller: Caller, asker: str, rule: ev.Rule) -> bool:
+    """`asker` is the id of the task's caller, who is never their own second person."""
+    if not rule.approvers:
+        return caller.id == asker
+    return caller.id != asker and all(map(caller.is_among, rule.approvers))
+
+
+def decide(run: Run, rule: ev.Rule, caller: Caller, approved: bool, reason: str) -> ev.Decision:
+    """For the task's caller or an approver. Raises `Forbidden` if they may only decline."""
+    if approved and not may_approve(caller, run.accepted.caller.id, rule):
+        raise Forbidden(f"{_who(rule)} must approve this; you may only decline it")
+    return ev.Decision(approved, caller.label, reason[:MAX_REASON])
+
+
+def check_decidable(run: Run, nested: bool) -> None:
+    """Raises `Refusal` if the open approval can no longer be decided, or not by a nested ask."""
+    if nested:
+        raise Forbidden("an agent's own ask cannot decide an approval; a person must")
+    if (end := deadline(run)) is not None and end <= time.time():
+        raise Conflict("this approval is closed: it has expired")
+
+
+def deciders(run: Run) -> tuple[str, ...]:
+    """The names under which a store indexes the open approval. `may_approve` has the last word."""
+    if not (run.pause and (approval := run.pause.approval)):
+        return ()
+    lists = approval.rule.approvers
+    return tuple(map(canonical, lists[0])) if lists else (own_name(run.accepted.caller),)
+
+
+def own_name(caller: Caller) -> str:
+    return f"caller:{caller.id}"
+
+
+def verdict_in(parts: list[Part]) -> tuple[bool, str] | None:
+    """Whether a reply approves, and its reason. Anything that is not plain decides nothing."""
+    data, text = first_data(parts), text_of(parts).strip()
+    said = True if YES.fullmatch(text) else False if NO.fullmatch(text) else None
+    if isinstance(approved := data.get("approve"), bool):
+        return (approved, string(data, "reason")) if said in (None, approved) else None
+    return (said, "") if said is not None and all(map(is_prose, parts)) else None
+
+
+def refusal(decision: ev.Decision) -> str:
+    if not decision.by:
+        return f"declined: {decision.reason}"
+    return f"declined by {decision.by}" + (f": {decision.reason}" if decision.reason else "")
+
+
+def deadline(run: Run) -> float | None:
+    """When the open approval expires, if it does."""
+    approval = run.pause and run.pause.approval
+    if not approval or approval.rule.within is None:
+        return None
+    return run.approvals[approval.id].at + approval.rule.within
+
+
+def listing(run: Run, approval: ev.Approval) -> Json:
+    """What an inbox shows of it: nothing large."""
+    opened = run.approvals[approval.id]
+    orders = [call.order for call in run.steps.by_id[opened.step].calls]
+    within = approval.rule.within
+    return {
+        "id": approval.id,
+        "agent": opened.agent,
+        "tool": orders[0].tool or None,
+        "caller": run.accepted.caller.label,
+        "step": opened.step,
+        "question": (run.question if orders[0].text is None else orders[0].text)[:200],
+        "calls": len(orders),
+        "approvers": _approvers(approval.rule),
+        "opened": timestamp(opened.at),
+        "expires": None if within is None else timestamp(opened.at + within),
+    }
+
+
+def shown(run: Run, state: StepState, approval: ev.Approval, own: list[Part]) -> list[Part]:
+    """All that a step's calls will send, in words and as data. `own` are the user's parts."""
+    agent, orders = state.step.agent, [call.order for call in state.calls]
+    calls = [
+        {"question": run.question if o.text is None else o.text, "arguments": o.arguments}
+        for o in orders
+    ]
+    data: Json = {"agent": agent, "tool": orders[0].tool or None, **calls[0]}
+    data |= {"attach": list(orders[0].attach.values()), "metadata": approval.metadata}
+    data |= {"user_parts": list(map(_outline, own)), "approvers": _approvers(approval.rule)}
+    if state.step.for_each:
+        data["calls"] = calls
+    text = "\n\n".join(_words(data, calls, approval.rule))
+    return [{"text": text}, {"data": data}]
+
+
+def _words(data: Json, calls: list[Json], rule: ev.Rule) -> Iterator[str]:
+    """Whatever a user or an agent wrote is fenced, so that it cannot pass for our own words."""
+    target = escape(".".join(filter(None, [data["agent"], data["tool"]])))
+    count = "this call" if len(calls) == 1 else f"these {len(calls)} calls"
+    yield f"Approve {count} to {target}?"
+    for call in calls:
+        if call["question"]:
+            yield fenced(call["question"], "text")
+        if call["arguments"] is not None:
+            yield fenced(pretty(call["arguments"]), "json")
+    if data["attach"]:
+        yield f"With the results {escape(', '.join(data['attach']))}."
+    if data["user_parts"]:
+        names = (f"{p['filename'] or p['kind']} ({p['size']} bytes)" for p in data["user_parts"])
+        yield f"With the user's {escape(', '.join(names))}."
+    if data["metadata"]:
+        yield f"With this metadata:\n\n{fenced(pretty(data['metadata']), 'json')}"
+    if rule.approvers:
+        yield f"It waits for {escape(_who(rule))}. Reply no to withdraw it."
+    else:
+        yield "Reply yes or no."
+
+
+def _outline(part: Part) -> Json:
+    kind = "data" if "data" in part else "file"
+    size = len(part["raw"]) * 3 // 4 if "raw" in part else len(codec.dumps(part.get("data", part)))
+    return {"kind": kind, "filename": part.get("filename"), "type": media_type(part), "size": size}
+
+
+def _approvers(rule: ev.Rule) -> list[str]:
+    return list(dict.fromkeys(name for own in rule.approvers for name in own))
+
+
+def _who(rule: ev.Rule) -> str:
+    lists = " and also ".join(" or ".join(own) for own in rule.approvers)
+    return f"a second person ({lists})" if lists else "the task's caller"

@@ -1,0 +1,62 @@
+"""From who is to be asked to the steps that a run stores: tools named, and workflows laid out."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from supervisor.core import inputs
+from supervisor.core.events import Flow, Planned, Step
+from supervisor.core.run import Run
+from supervisor.team.member import Procedure
+from supervisor.team.team import Team
+
+
+def lay_out(plan: Planned, run: Run, team: Team) -> Planned:
+    """A step's `agent` may be `NAME.TOOL`, or a workflow with its inputs as `arguments`."""
+    taken, flows = set(run.steps.by_id), dict(run.steps.flows)
+    steps = []
+    for step in plan.steps:
+        member, tool = team.resolve(step.agent)
+        if member and member.procedure and member.admits(run.accepted.caller):
+            flow = _flow(_free(member.name, flows), member.name, member.procedure, step, run)
+            flows[flow.id] = flow
+            steps += _steps(flow, member.procedure, step, taken)
+            continue
+        step = replace(step, agent=member.name, tool=tool) if member and tool else step
+        taken.add(id_ := _free(step.agent, taken))
+        attach = [] if member is team.sql else [*run.accepted.attach, *step.attach]
+        steps.append(replace(step, id=id_, attach=list(dict.fromkeys(attach))))
+    return replace(plan, steps=steps, flows=list(flows.values())[len(run.steps.flows) :])
+
+
+def _flow(id_: str, name: str, procedure: Procedure, asked: Step, run: Run) -> Flow:
+    schema = procedure.schema
+    given = inputs.in_question(run.accepted.message["parts"], schema) | run.accepted.hidden
+    given = inputs.defaults(schema) | (asked.arguments or {}) | given
+    given = {key: value for key, value in given.items() if key in schema["properties"]}
+    return Flow(id_, name, schema, given, asked.text, asked.attach)
+
+
+def _steps(flow: Flow, procedure: Procedure, asked: Step, taken: set[str]) -> list[Step]:
+    ids = {}
+    for step in procedure.steps:
+        ids[step.name] = _free(step.name, taken)
+        taken.add(ids[step.name])
+    return [
+        replace(
+            step,
+            id=ids[step.name],
+            flow=flow.id,
+            tool_call=asked.tool_call,
+            after=[ids[name] for name in step.after],
+            needs=[ids[name] for name in step.needs],
+        )
+        for step in procedure.steps
+    ]
+
+
+def _free(name: str, taken: Container[str]) -> str:
+    number, free = 1, name
+    while free in taken:
+        free = f"{name}_{(number := number + 1)}"
+    return free

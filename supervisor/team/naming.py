@@ -1,0 +1,50 @@
+"""The members that a message names, in its metadata or with `@`."""
+
+import re
+
+from protocol.errors import InvalidParams
+from protocol.models import Message, text_of
+from supervisor.core.caller import Caller
+from supervisor.team.sql.member import MENTION
+from supervisor.team.team import Team
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]*`", re.S)
+_MENTION = re.compile(
+    r"(?<![^\s(\[{,;\"'“‘，、。])@([\w-]{1,100}(?:\.[\w-]{1,128}){0,8})(?![\w/@-]|\.\w)"
+)
+_MAX_UNKNOWN = 5
+
+
+def named_in(team: Team, message: Message, caller: Caller) -> tuple[list[str], list[str]]:
+    """Members and their tools as `NAME.TOOL`, and the mentions of none that the caller may use.
+
+    A member that is closed to the caller is treated just like one that does not exist.
+
+    Raises:
+        InvalidParams: `metadata.agents` names one that is unknown.
+    """
+    listed, text = listed_in(message, "agents"), text_of(message["parts"])
+    if not listed and team.get("sql") is team.sql and MENTION.match(text):
+        return ["sql"], []
+    mentions = _MENTION.findall(_CODE.sub("`", text)) if "@" in text and not listed else []
+    found, unknown = [], []
+    for name in dict.fromkeys(listed or mentions):
+        member, tool = team.resolve(name)
+        if member is team.sql and not listed:  # It takes a query, so it must open the text.
+            continue
+        if member and member.admits(caller):
+            found.append(f"{member.name}.{tool}" if tool else member.name)
+        elif listed:
+            known = ", ".join(member.name for member in team.open_to(caller))
+            raise InvalidParams(f"unknown agent {name[:100]!r}; known agents: {known}")
+        else:
+            unknown.append(name)
+    return list(dict.fromkeys(found)), unknown[:_MAX_UNKNOWN]
+
+
+def listed_in(message: Message, key: str) -> list[str]:
+    listed = message.get("metadata", {}).get(key)
+    names = [listed] if isinstance(listed, str) else [] if listed is None else listed
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InvalidParams(f"message.metadata.{key} must be a list of names")
+    return names
