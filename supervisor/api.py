@@ -22,9 +22,10 @@ from supervisor.settings import reading
 from supervisor.settings.members import SECTIONS, AgentOptions, kind_of
 from supervisor.settings.schema import Settings
 from supervisor.team.kinds import member_of
-from supervisor.team.python import PythonMember
+from supervisor.team.python import PythonMember, outer_caller
 from supervisor.team.registry import Registry, Source
 from supervisor.team.registry import registry as default_registry
+from supervisor.team.workflow import Workflow
 
 
 class Supervisor:
@@ -64,6 +65,8 @@ class Supervisor:
                 self.add_agent(agent, name)
         for name in agent_names:
             self.add_agent_by_name(name)
+        for name, workflow in self._engine.settings.workflows.items():
+            self._engine.team.add(Workflow(name, workflow, self._engine.team))
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
@@ -107,6 +110,16 @@ class Supervisor:
         given = {"tool_name": tool_name, "description": description}
         self.add_agent(agent, name, **options | {key: text for key, text in given.items() if text})
 
+    def add_workflow(self, name: str, steps: Sequence[Mapping[str, Any]], **options: Any) -> None:
+        """Add a workflow of agents that are in the team. All is as in the settings file.
+
+        Raises:
+            ValueError: naming the mistake and its step.
+        """
+        body = {"workflows": {name: {**options, "steps": list(map(dict, steps))}}}
+        [settings] = reading.validate(Settings, body).workflows.values()
+        self._engine.team.add(Workflow(name, settings, self._engine.team))
+
     async def ask(
         self,
         question: str | Sequence[Mapping[str, Any]],
@@ -114,6 +127,8 @@ class Supervisor:
         agents: Sequence[str] = (),
         context_id: str | None = None,
         task_id: str | None = None,
+        attach: Sequence[str] = (),
+        reply_to: str | None = None,
     ) -> Answer:
         """Ask, and wait for the answer or a question back. A failure is a state, not an exception.
 
@@ -122,13 +137,20 @@ class Supervisor:
             agents: Ask exactly these.
             context_id: Go on with an earlier answer's conversation.
             task_id: Reply to that task's question.
+            attach: Results of the conversation to send along, by name.
+            reply_to: The `question_id` that this answers. It is refused if another is open.
 
         Raises:
-            ValueError: one of `agents` is unknown.
+            ValueError: one of `agents` or `attach` is unknown.
             A2AError: the task or the store cannot take the message.
         """
         async for item in self.stream(
-            question, agents=agents, context_id=context_id, task_id=task_id
+            question,
+            agents=agents,
+            context_id=context_id,
+            task_id=task_id,
+            attach=attach,
+            reply_to=reply_to,
         ):
             last = item
         assert isinstance(last, Answer)
@@ -141,18 +163,16 @@ class Supervisor:
         agents: Sequence[str] = (),
         context_id: str | None = None,
         task_id: str | None = None,
+        attach: Sequence[str] = (),
+        reply_to: str | None = None,
     ) -> AsyncGenerator[Update | Answer, None]:
         """Like `ask`, but yields each `Update`, then the `Answer`. Leaving early cancels it."""
         parts = [{"text": question}] if isinstance(question, str) else question
         body: Json = {"messageId": new_id(), "role": "ROLE_USER", "parts": parts}
         body |= {"contextId": context_id, "taskId": task_id}
-        if agents:
-            body["metadata"] = {"agents": agents if isinstance(agents, str) else list(agents)}
-        tasks = await self._engine.open()
-        # With no auth, our tasks are the anonymous caller's, and so show in the chat page.
-        asker = Asker(
-            Caller("python:" if self._engine.settings.auth.enabled else "anonymous", operator=True)
-        )
+        about = {"agents": _names(agents), "attach": _names(attach), "reply_to": reply_to}
+        body["metadata"] = {key: value for key, value in about.items() if value} or None
+        tasks, asker = await self._engine.open(), self._asker(None)
         history = await tasks.send(asker, params.parse(params.Message, codec.mend(body)).model())
         try:
             async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
@@ -165,6 +185,39 @@ class Supervisor:
             tasks.abandon(history.run.id)
             raise
         yield Answer(task_of(history.run))
+
+    async def approvals(self, by: str | None = None) -> list[Json]:
+        """The open approvals of this program's own tasks, or those that `by` may approve."""
+        return await (await self._engine.open()).approvals.open_to(self._asker(by).caller)
+
+    async def decide(
+        self, approval: str, approve: bool, reason: str = "", *, by: str | None = None
+    ) -> Answer:
+        """Decide an approval, and wait for its task's answer or next question.
+
+        Args:
+            by: The person whose decision it is, as `approvers` names them. We take your word.
+
+        Raises:
+            A2AError: it is not theirs to decide, or is no longer open.
+        """
+        if not isinstance(approve, bool):  # Or the string "no" would approve.
+            raise TypeError("approve must be True or False")
+        tasks = await self._engine.open()
+        history = await tasks.approvals.decide(self._asker(by), approval, approve, reason)
+        async for _ in tasks.follow(history, stop_at_question=True):
+            pass
+        return Answer(task_of(history.run))
+
+    def _asker(self, by: str | None) -> Asker:
+        auth = self._engine.settings.auth
+        if outer := outer_caller.get():
+            return Asker(outer, nested=True)
+        if by:
+            groups = (group for group, names in auth.groups.items() if by in names)
+            return Asker(Caller(by, by, groups=tuple(groups)))
+        # With no auth, our tasks are the anonymous caller's, and so show in the chat page.
+        return Asker(Caller("python:" if auth.enabled else "anonymous", operator=True))
 
     @cached_property
     def app(self) -> Starlette:
@@ -187,3 +240,7 @@ class Supervisor:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -45,10 +45,11 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
 
 
 async def _agent(agent: Member) -> Row:
+    kind = "workflow" if agent.procedure else "agent"
     try:
-        return [f"agent {agent.name}", "ok", "; ".join(await agent.probe())]
+        return [f"{kind} {agent.name}", "ok", "; ".join(await agent.probe())]
     except ProbeError as error:
-        return [f"agent {agent.name}", "FAILED", str(error)]
+        return [f"{kind} {agent.name}", "FAILED", str(error)]
 
 
 async def _model(engine: Engine) -> Row:

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from protocol.models import Json, Part, StreamResponse, Task, is_plain_data, is_prose, text_of
+from protocol.models import (
+    WAITING,
+    Json,
+    Part,
+    StreamResponse,
+    Task,
+    is_plain_data,
+    is_prose,
+    text_of,
+)
 from supervisor.core.markdown import paragraphs
 
 
@@ -12,7 +21,7 @@ class Update:
     """A progress event, as `docs/wire.md` lists them."""
 
     event: str
-    """One of plan, started, chunk, replace, activity, completed, failed and draft."""
+    """Such as plan, started, chunk, completed or failed."""
     agent: str
     text: str
     metadata: Json
@@ -58,6 +67,17 @@ class Answer:
     def metadata(self) -> Json:
         """The answer's metadata, with `mode`, `sub_agents_completed` and the rest."""
         return next((a.get("metadata", {}) for a in self.task.get("artifacts", [])), {})
+
+    @property
+    def question_id(self) -> str | None:
+        """While it waits, the `reply_to` of a reply to this very question."""
+        status = self.task["status"]
+        return status["message"]["messageId"] if status["state"] in WAITING else None
+
+    @property
+    def approval(self) -> str | None:
+        """The id of the approval that it waits for, if it does."""
+        return self.task.get("metadata", {}).get("approval")
 
     def __str__(self) -> str:
         return self.text

@@ -14,10 +14,10 @@ from starlette.routing import Mount, Route
 
 from protocol import routes
 from protocol.cards import WELL_KNOWN
-from protocol.errors import A2AError, Unavailable
+from protocol.errors import A2AError
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import card, chat, conversations, signin
+from supervisor.server import card, chat, conversations, signin, teamwork
 from supervisor.server.doors import a2a, agui, metrics, openai
 from supervisor.server.gate import Gate, admitted
 
@@ -31,6 +31,7 @@ def create_app(engine: Engine) -> Starlette:
         *routes.routes(lambda request, version: a2a.Handler(*admitted(request), version), limits),
         *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
+        *teamwork.routes(engine, limits),
         *conversations.routes(limits),
         *signin.routes(engine),
         Route("/ag-ui", partial(agui.serve_run, engine, limits), methods=["POST"]),
@@ -51,7 +52,7 @@ def create_app(engine: Engine) -> Starlette:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        await engine.tasks()
+        await engine.open()
         try:
             yield
         finally:
@@ -84,8 +85,5 @@ async def _health(_: Request) -> Response:
 
 
 async def _readiness(engine: Engine, _: Request) -> Response:
-    tasks = await engine.tasks()
-    if tasks.runner.draining:
-        raise Unavailable("this server is shutting down")
-    await tasks.store.ping()
+    await (await engine.tasks()).check_ready()
     return json_response({"status": "ready"})

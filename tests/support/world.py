@@ -53,6 +53,8 @@ class World:
 
 def toml(settings):
     def value(item):
+        if isinstance(item, list):
+            return f"[{', '.join(map(value, item))}]"
         if not isinstance(item, dict):
             return json.dumps(item)
         return "{" + ", ".join(f'"{key}" = {value(inner)}' for key, inner in item.items()) + "}"
