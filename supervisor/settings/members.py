@@ -74,6 +74,7 @@ class AgentSettings(AgentOptions):
 
     url: Url
     streaming: bool | None = None
+    polling: bool = True
     text_updates: Annotated[Literal["deltas", "snapshots"] | None, Word] = None
     card: str = ""
     endpoint: Url | None = None

@@ -41,7 +41,7 @@ class Endpoint:
         limits: Limits,
     ) -> None:
         self.streams = card.streaming if settings.streaming is None else settings.streaming
-        self.polled = True
+        self.polled = settings.polling
         """Without a stream, we send and then poll. Otherwise the send waits for the end."""
         self._extensions = card.extensions
         self._ways = discovery.interfaces(settings, card)
