@@ -46,6 +46,8 @@ class ModelSettings(Section):
     rewrite_text: bool = False
     data_preview: Size = 0
     history: int = Field(default=8000, ge=0)
+    max_tools: Positive = 30
+    check: bool = True
 
 
 class Limits(Section):
