@@ -28,7 +28,8 @@ Agents = Annotated[
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="Such as openai:gpt-5.")]
 StoreUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="sqlite:///FILE, memory:// or redis://HOST.")
+    str | None,
+    typer.Option(metavar="URL", help="sqlite:///FILE, memory://, postgresql://… or redis://…."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -134,6 +135,17 @@ def show(
     from supervisor.cli.show import run
 
     run(TeamFlags(config, [], {"store": store}), task_id)
+
+
+@app.command()
+def copy_store(
+    source: Annotated[str, typer.Argument(metavar="FROM")],
+    target: Annotated[str, typer.Argument(metavar="TO")],
+) -> None:
+    """Copy one store into another, and compare them. It may be run again."""
+    from supervisor.cli.copy import run
+
+    raise typer.Exit(run(source, target))
 
 
 def main() -> None:
