@@ -25,6 +25,8 @@ class Turn(Struct, omit_defaults=True):
     """The names of those that its answer showed."""
     input: str = ""
     """Its task's id, if the user sent data or files."""
+    failure: str = ""
+    """Why it ended with no answer."""
 
 
 class Known(Struct):
@@ -32,6 +34,8 @@ class Known(Struct):
 
     agent: str
     shape: str
+    sample: str = ""
+    """The start of its data, as far as `model.data_preview` let a model see it."""
     name: str = ""
     task_id: str = ""
     step: str = ""
@@ -150,7 +154,10 @@ class Run:
         agents = flows or list(self.replies or dict.fromkeys(asked))
         results = [state.result for state in self.steps if state.result and state.step.show]
         words = self.question[:_TURN_SIZE], answer[:_TURN_SIZE]
-        return Turn(*words, agents, self.contexts, results, self.id if self.attachments else "")
+        turn = Turn(*words, agents, self.contexts, results, self.id if self.attachments else "")
+        if not self.waiting and "message" in self.status:
+            turn.failure = text_of(self.status["message"]["parts"])[:_TURN_SIZE]
+        return turn
 
     def apply(self, event: ev.Change) -> None:
         self.steps.apply(event)

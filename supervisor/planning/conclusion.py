@@ -18,6 +18,8 @@ class Conclusion:
     """A model's text or our own. Without any, the agents' texts stand as they are."""
     usage: dict[str, int] = field(default_factory=dict)
     fallback: str = ""
+    notes: list[str] = field(default_factory=list)
+    """Further text parts, after the agents' parts and before our own notes."""
 
     def metadata(self, plans: Sequence[Planned]) -> Json:
         """The run's token usage, fallbacks and unknown agents, where there are any."""

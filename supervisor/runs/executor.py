@@ -97,7 +97,8 @@ class Executor:
         if run.failures and run.sub_agents_completed == 0:
             self._emit(ending.failure(run))
             return
-        artifact = answer.compose(run.replies, run.failures, conclusion.words, ending.notes(run))
+        notes = [*conclusion.notes, *ending.notes(run)]
+        artifact = answer.compose(run.replies, run.failures, conclusion.words, notes)
         artifact["metadata"] |= conclusion.metadata(run.plans) | ending.metadata(run)
         self._emit(ev.Answered(artifact, reworded=bool(conclusion.words and run.replies)))
         self._emit(ev.Finished(State.COMPLETED))

@@ -56,7 +56,8 @@ class Owner:
         """Told whenever the run starts or stops working."""
         self.on_leave: Callable[[], None] = lambda: None
         self._place = place
-        services, results = place.services, Results(place.store, self.run)
+        services, model = place.services, place.settings.model
+        results = Results(place.store, self.run, model.data_preview if model else 0)
         self._calls = Calls(self.journal, services, results, unstored)
         orders = Orders(self.run, results, services.team.sql, services.limits)
         preparer = Preparer(self.run, services, orders, self._calls.requests, unstored)

@@ -69,8 +69,8 @@ def open_approval(record: Record) -> OpenApproval | None:
 
 
 def known(result: Result) -> Known:
-    about = _read_known(result.about)
-    return Known(about.agent, about.shape, result.name, result.task_id, result.key)
+    place = {"name": result.name, "task_id": result.task_id, "step": result.key}
+    return msgspec.structs.replace(_read_known(result.about), **place)
 
 
 def not_found(task_id: str) -> TaskNotFound:

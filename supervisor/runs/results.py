@@ -7,7 +7,7 @@ import anyio
 
 from protocol import codec
 from protocol.errors import Unavailable
-from protocol.models import Json, Part
+from protocol.models import Json, Part, is_prose
 from supervisor.core import events as ev
 from supervisor.core import tables
 from supervisor.core.history import History
@@ -49,8 +49,8 @@ def parts_of(reply: ev.Reply) -> list[Part]:
 
 
 class Results:
-    def __init__(self, store: Store, run: Run) -> None:
-        self._store, self._run = store, run
+    def __init__(self, store: Store, run: Run, preview: int = 0) -> None:
+        self._store, self._run, self._preview = store, run, preview
         self._aliases: dict[str, dict[str, StepState]] = {}
 
     async def name(self, state: StepState, reply: ev.Reply) -> str:
@@ -58,7 +58,14 @@ class Results:
         if state.result:
             return state.result
         run, step, shape = self._run, state.step, tables.shape_of(parts_of(reply))
-        about = codec.dumps(Known(step.agent, f"in part, {shape}" if step.for_each else shape))
+        values = (p.get("data", p.get("text")) for p in reply.parts if not is_prose(p))
+        sample = (
+            codec.dumps(next(values, None))[: self._preview]
+            if self._preview and reply.parts
+            else b""
+        )
+        shape = f"in part, {shape}" if step.for_each else shape
+        about = codec.dumps(Known(step.agent, shape, sample.decode(errors="ignore")))
         wanted = identifier(step.name or step.agent)
         ids = run.accepted.caller.id, run.context_id, run.id
         return await _patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
