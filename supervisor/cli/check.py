@@ -4,17 +4,15 @@ import asyncio
 import os
 from pathlib import Path
 
-from protocol.errors import Refusal, Unavailable
+from protocol.errors import Unavailable
+from supervisor.cli.access import access
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
 from supervisor.errors import ProbeError, SettingsError
 from supervisor.observe import logs
 from supervisor.planning.conclusion import ModelError
-from supervisor.server.auth import Authenticator
-from supervisor.server.gate import exposure
 from supervisor.settings.schema import Settings
-from supervisor.settings.values import suggest
 from supervisor.stores import store_at
 from supervisor.stores.sqlite import SqliteStore
 from supervisor.team.member import Member
@@ -38,7 +36,7 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
         await engine.team.settled()
         agents = [_agent(agent) for agent in engine.team]
         return list(
-            await asyncio.gather(*agents, _model(engine), _store(settings.store), _access(settings))
+            await asyncio.gather(*agents, _model(engine), _store(settings.store), access(settings))
         )
     finally:
         await engine.aclose(0)
@@ -60,25 +58,6 @@ async def _model(engine: Engine) -> Row:
     except ModelError as error:
         return ["model", "FAILED", f"{error}; check model.name, base_url and api_key"]
     return ["model", "ok", model.settings.name]
-
-
-async def _access(settings: Settings) -> Row:
-    auth = settings.auth
-    if warning := exposure(settings):
-        return ["access", "FAILED", warning]
-    if auth.jwks_url:
-        try:
-            await Authenticator(auth).probe()
-        except Refusal:
-            return ["access", "FAILED", "no signing keys at auth.jwks_url; correct it"]
-        return ["access", "ok", "JWTs and tokens" if auth.tokens else "JWTs"]
-    callers = list(auth.tokens) or ["anonymous"]
-    for name, agent in settings.agents.items():
-        for caller in (entry.partition("/")[0] for entry in agent.allow or ()):
-            if caller not in callers:
-                hint = suggest(caller, callers)
-                return ["access", "FAILED", f"agents.{name}.allow: no caller {caller!r}; {hint}"]
-    return ["access", "ok", "tokens" if auth.tokens else f"no auth, on {settings.server.host}"]
 
 
 def _has_content(path: Path) -> bool:

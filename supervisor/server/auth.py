@@ -48,10 +48,6 @@ class Authenticator:
                 return self._grouped(await self._bearer(headers))
         return Caller()
 
-    async def probe(self) -> None:
-        """Raises `Refusal` if the issuer's keys cannot be had."""
-        await self._verifier.probe()
-
     async def _bearer(self, headers: Mapping[str, str]) -> Caller:
         settings = self._settings
         if not (token := _token(headers)):

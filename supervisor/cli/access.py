@@ -1,0 +1,67 @@
+"""`check`'s row for access: whether the people that the settings name could get in."""
+
+from collections.abc import Iterator
+
+from protocol.errors import Refusal
+from supervisor.server.gate import exposure
+from supervisor.server.jwts import Verifier
+from supervisor.settings.schema import Settings
+from supervisor.settings.values import Section
+
+_LISTS = ("allow", "approvers", "scrapers")
+
+
+async def access(settings: Settings) -> list[str]:
+    problem = exposure(settings) or _nobody(settings) or await _issuer_trouble(settings)
+    return ["access", "FAILED", problem] if problem else ["access", "ok", _ways_in(settings)]
+
+
+def _nobody(settings: Settings) -> str:
+    for key, entry in _callers(settings, ""):
+        if problem := settings.auth.unknown(entry):
+            return f"{key}: {problem}"
+    return ""
+
+
+def _callers(value: object, key: str) -> Iterator[tuple[str, str]]:
+    """Each entry of each list of callers, wherever it stands, with its key."""
+    if isinstance(value, Section):
+        for name, inner in value:
+            if name in _LISTS:
+                yield from ((key + name, entry) for entry in inner or ())
+            else:
+                yield from _callers(inner, f"{key}{name}.")
+    elif isinstance(value, dict | list):
+        for place, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _callers(inner, f"{key}{place}.")
+
+
+async def _issuer_trouble(settings: Settings) -> str:
+    auth = settings.auth
+    if auth.jwks_url:
+        try:
+            await Verifier(auth).probe()
+        except Refusal:
+            return "no signing keys at auth.jwks_url; correct it"
+    if auth.client_id:
+        from supervisor.server.provider import Provider
+
+        try:
+            await Provider(auth).begin(_callback(settings))
+        except Refusal as error:
+            return f"{error}; correct auth.issuer"
+    return ""
+
+
+def _ways_in(settings: Settings) -> str:
+    auth = settings.auth
+    ways = {"sign-in": auth.client_id, "JWTs": auth.jwks_url, "tokens": auth.tokens}
+    said = " and ".join(way for way, is_on in ways.items() if is_on)
+    if auth.client_id:
+        return f"{said}; the issuer must allow the redirect to {_callback(settings)}"
+    return said or f"no auth, on {settings.server.host}"
+
+
+def _callback(settings: Settings) -> str:
+    server = settings.server
+    return f"{server.public_url or f'http://{server.host}:{server.port}'}/login/callback"

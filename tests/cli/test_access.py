@@ -1,0 +1,39 @@
+import pytest
+
+from supervisor.cli.access import access
+from supervisor.settings.schema import Settings
+from tests.support.provider import provider  # noqa: F401
+from tests.support.servers import free_port
+
+TOKENS = {"tokens": {"ci": "t"}, "groups": {"sre": ["ci"]}}
+
+
+async def row(auth, allow):
+    agents = {"x": {"url": "http://127.0.0.1:9", "allow": allow}}
+    return " ".join(await access(Settings(auth=auth, agents=agents)))
+
+
+@pytest.mark.parametrize(
+    ("auth", "entry", "expected"),
+    [
+        (TOKENS, "group:sre", "ok tokens"),
+        (TOKENS, "ci/ada@example.com", "ok tokens"),
+        (TOKENS, "group:ser", "FAILED agents.x.allow: no caller 'group:ser'; did you mean 'group:"),
+        (TOKENS, "ada@example.com", "FAILED agents.x.allow: no caller 'ada@example.com'"),
+        ({}, "anonymous", "ok no auth"),
+        ({}, "group:sre", "FAILED"),
+    ],
+)
+async def test_without_an_issuer_a_list_can_name_only_tokens_and_their_groups(
+    auth, entry, expected
+):
+    assert expected in await row(auth, [entry])
+
+
+async def test_an_issuer_may_name_anyone_but_must_answer(provider):  # noqa: F811
+    assert await row({**provider, **TOKENS}, ["ada@example.com", "group:dev"]) == (
+        "access ok sign-in and tokens; "
+        "the issuer must allow the redirect to http://127.0.0.1:8000/login/callback"
+    )
+    down = await row({**provider, "issuer": f"http://127.0.0.1:{free_port()}"}, [])
+    assert "FAILED" in down and down.endswith("correct auth.issuer")
