@@ -1,6 +1,7 @@
 """The settings of each kind of member."""
 
 import contextlib
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -43,6 +44,10 @@ Approve = Annotated[bool | list[str] | None, BeforeValidator(_flag_or_names)]
 Approvers = Annotated[Names, Field(min_length=1)] | None
 
 
+def _variable(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
 class OAuth(Section):
     token_url: Url
     client_id: str
@@ -69,16 +74,9 @@ class AgentOptions(Section):
     approve_within: Duration | None = None
 
 
-class AgentSettings(AgentOptions):
-    """An A2A agent."""
+class HttpOptions(AgentOptions):
+    """What applies to a member that is reached by HTTP."""
 
-    url: Url
-    streaming: bool | None = None
-    polling: bool = True
-    text_updates: Annotated[Literal["deltas", "snapshots"] | None, Word] = None
-    card: str = ""
-    endpoint: Url | None = None
-    reconnect: Seconds = 10
     headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_header_value)]] = {}
     forward_headers: Annotated[list[HeaderName], BeforeValidator(listed)] = []
     identity_header: HeaderName | None = None
@@ -88,11 +86,49 @@ class AgentSettings(AgentOptions):
     client_key: str = ""
 
 
+class AgentSettings(HttpOptions):
+    """An A2A agent."""
+
+    url: Url
+    streaming: bool | None = None
+    polling: bool = True
+    text_updates: Annotated[Literal["deltas", "snapshots"] | None, Word] = None
+    card: str = ""
+    endpoint: Url | None = None
+    reconnect: Seconds = 10
+
+
+class ToolOptions(AgentOptions):
+    """What applies to an MCP server."""
+
+    tools: Names | None = None
+    json_as_data: bool = False
+
+
+class McpSettings(HttpOptions, ToolOptions):
+    mcp: Url
+
+
+class CommandSettings(ToolOptions):
+    command: Annotated[
+        list[str],
+        BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v),
+        Field(min_length=1),
+    ]
+    env: dict[str, Annotated[SecretStr, BeforeValidator(_variable)]] = {}
+    cwd: str = ""
+
+
 class PythonSettings(AgentOptions):
     python: str
 
 
-SECTIONS: dict[str, type[AgentOptions]] = {"url": AgentSettings, "python": PythonSettings}
+SECTIONS: dict[str, type[AgentOptions]] = {
+    "url": AgentSettings,
+    "mcp": McpSettings,
+    "command": CommandSettings,
+    "python": PythonSettings,
+}
 """The settings of each kind of member, by the key that it alone has."""
 
 
