@@ -1,0 +1,144 @@
+"""Streamable HTTP: the official transport, over the connection that A2A agents have.
+
+So credentials, TLS, proxies and redirects follow one set of rules.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from yarl import URL
+
+from protocol import errors
+from supervisor.background import Background
+from supervisor.errors import CallError, NotDelivered
+from supervisor.settings.members import AgentSettings, HttpOptions, McpSettings
+from supervisor.team.a2a.connection import Connection
+from supervisor.team.call import Request
+
+_SENT = ("accept", "content-type", "last-event-id")
+_REFUSALS = {
+    401: "set its headers or oauth",
+    403: "set its headers or oauth",
+    429: "it has too many requests",
+}
+
+
+class SessionLost(NotDelivered):
+    """The server has forgotten the session, as after its restart."""
+
+
+class Http:
+    advice = "start it, or correct its mcp"
+    kind = "HTTP"
+    patience = 20
+
+    def __init__(self, name: str, settings: McpSettings, limit: int) -> None:
+        shared = {key: getattr(settings, key) for key in HttpOptions.model_fields}
+        self._connection = Connection(name, AgentSettings(url=settings.mcp, **shared))
+        self._settings, self._limit = settings, limit
+        self.address = str(URL(settings.mcp).with_user(None).with_query(None))
+        self.forwards = frozenset(header.lower() for header in settings.forward_headers)
+
+    def start(self, background: Background) -> None:
+        self._connection.start(background)
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    def headers(self, request: Request) -> dict[str, str]:
+        """Those that say who is asking."""
+        headers = {key: value for key, value in request.headers.items() if key in self.forwards}
+        if header := self._settings.identity_header:
+            headers[header.lower()] = quote(request.caller.id, safe="/:#@%|")
+        return headers
+
+    def redact(self, text: str, headers: Mapping[str, str]) -> str:
+        return self._connection.redact(text, [v for k, v in headers.items() if k in self.forwards])
+
+    @contextlib.asynccontextmanager
+    async def open(self, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+        wire = _Wire(self._connection, self._settings.mcp, headers, self._limit)
+        async with (
+            httpx2.AsyncClient(transport=wire, trust_env=False) as client,
+            streamable_http_client(
+                self.address,
+                http_client=client,
+                max_sse_event_size=self._limit,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+
+class _Wire(httpx2.AsyncBaseTransport):
+    def __init__(
+        self, connection: Connection, url: str, headers: Mapping[str, str], limit: int
+    ) -> None:
+        self._connection, self._url, self._headers, self._limit = connection, url, headers, limit
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        own = {k: v for k, v in request.headers.items() if k in _SENT or k.startswith("mcp-")}
+        headers, body = {**self._headers, **own}, await request.aread() or None
+        with _as_httpx_error():
+            response = await self._connection.request(request.method, self._url, headers, body)
+            if request.method == "POST" and (refusal := _refusal(response, own)):
+                response.close()
+                raise refusal
+        kept = {k: v for k in ("content-type", "mcp-session-id") if (v := response.headers.get(k))}
+        return httpx2.Response(response.status, headers=kept, stream=_Body(response, self._limit))
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse, limit: int) -> None:
+        self._response, self._limit = response, limit
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size, is_stream = 0, self._response.content_type == "text/event-stream"
+        with _as_httpx_error():
+            async for chunk in self._response.content.iter_any():
+                if (size := size + len(chunk)) > self._limit and not is_stream:
+                    raise CallError(f"sent an event over the limit of {self._limit} bytes")
+                yield chunk
+
+    async def aclose(self) -> None:
+        self._response.release()
+
+
+def _refusal(response: aiohttp.ClientResponse, sent: Mapping[str, str]) -> CallError | None:
+    """The SDK hides an HTTP status, so it sees only those that it acts on."""
+    status = f"HTTP {response.status}"
+    if response.status in _REFUSALS:
+        return NotDelivered(f"{status}; {_REFUSALS[response.status]}")
+    if response.status in (400, 404) and "mcp-session-id" in sent:
+        return SessionLost(f"{status}: it has lost the session")
+    is_probe = sent.get("mcp-method") == "server/discover"  # Older servers refuse it as they like.
+    is_rpc = response.content_type == "application/json" and response.status < 500
+    if response.status >= 400 and not (is_probe or (is_rpc and "mcp-method" in sent)):
+        return CallError(status)
+    return None
+
+
+@contextlib.contextmanager
+def _as_httpx_error() -> Iterator[None]:
+    """The SDK fails one request for an error of httpx, and the whole session for any other."""
+    try:
+        yield
+    except (CallError, errors.A2AError, aiohttp.ClientError, OSError) as error:
+        raise httpx2.TransportError(str(cause := _cause(error))) from cause
+
+
+def _cause(error: Exception) -> CallError:
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        why = "connection refused" if refused else error.os_error.strerror or "no connection"
+        return NotDelivered(f"cannot connect to {error.host}:{error.port}: {why}")
+    if isinstance(error, errors.A2AError):
+        return NotDelivered(str(error))
+    if isinstance(error, CallError):
+        return error
+    return CallError(f"the link broke ({type(error).__name__})")

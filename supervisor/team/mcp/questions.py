@@ -1,0 +1,94 @@
+"""A server's requests for input as one question, and the user's reply as their responses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import mcp_types as types
+
+from protocol import codec
+from protocol.dialects import obj
+from protocol.models import Json, Part, State, text_of
+from supervisor.core import inputs
+from supervisor.errors import CallError
+from supervisor.team.call import Asks
+
+
+def ask(requests: Mapping[str, object], **kept: str | None) -> Asks:
+    """`kept` is stored with the question and not shown. It finds the call again."""
+    forms, texts = {}, []
+    for key, request in requests.items():
+        if not isinstance(request, types.ElicitRequestFormParams):
+            raise CallError("it asked for something other than a form, which we do not offer")
+        forms[key] = request.requested_schema
+        texts.append(request.message)
+    form = _merged(forms)
+    shown: list[Part] = [{"text": "\n\n".join(texts)}]
+    shown += [{"data": form}] if form["properties"] else []
+    asked: list[Part] = [*shown, {"data": {"forms": forms, **kept}}]
+    return Asks(State.INPUT_REQUIRED, codec.mend(asked), codec.mend(shown))
+
+
+def kept_in(asked: list[Part]) -> Json:
+    return obj(asked[-1].get("data")) if asked else {}
+
+
+def again(asked: list[Part], fault: str) -> Asks:
+    note: Part = {"text": f"That reply does not fit: {fault}.\n\n"}
+    return Asks(State.INPUT_REQUIRED, asked, [note, *asked[:-1]])
+
+
+def responses(asked: list[Part], reply: list[Part]) -> dict[str, types.ElicitResult]:
+    """Raises `ValueError` if the reply does not fill in the form."""
+    forms: dict[str, Json] = kept_in(asked)["forms"]
+    values = _values(_merged(forms), reply)
+    if values is None:
+        return {key: types.ElicitResult(action="decline") for key in forms}
+    return {
+        key: types.ElicitResult(
+            action="accept",
+            content={
+                name: values[label]
+                for name in obj(form.get("properties"))
+                if (label := _label(forms, key, name)) in values
+            },
+        )
+        for key, form in forms.items()
+    }
+
+
+def _label(forms: Mapping[str, Json], key: str, name: str) -> str:
+    is_shared = sum(name in obj(form.get("properties")) for form in forms.values()) > 1
+    return f"{key}.{name}" if is_shared else name
+
+
+def _merged(forms: Mapping[str, Json]) -> Json:
+    properties, required = {}, []
+    for key, form in forms.items():
+        for name, field in obj(form.get("properties")).items():
+            properties[label := _label(forms, key, name)] = obj(field)
+            required += [label] if name in inputs.required(form) else []
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _values(form: Json, reply: list[Part]) -> Json | None:
+    """The form's values, from data or from text. None if the user declines."""
+    fields, text = form["properties"], text_of(reply).strip()
+    has_data = any("data" in part for part in reply)
+    is_yes_or_no = [field.get("type") for field in fields.values()] == ["boolean"]
+    if inputs.NO.fullmatch(text) and not (has_data or is_yes_or_no):
+        return None
+    given = inputs.in_reply(reply, form)
+    if not (given or has_data or inputs.YES.fullmatch(text)):
+        raise ValueError(
+            "write a line of `name: value` for each field" if fields else "say yes or no"
+        )
+    values = {k: _whole(v) for k, v in (inputs.defaults(form) | given).items() if v is not None}
+    missing = {name: "it is missing" for name in form["required"] if name not in values}
+    if faults := missing | inputs.faults(values, form):
+        raise ValueError(inputs.describe(faults))
+    return values
+
+
+def _whole(value: Any) -> Any:
+    """The official A2A clients send every number as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
