@@ -5,12 +5,15 @@ from typing import Any
 
 from supervisor.settings.members import AgentOptions, kind_of
 from supervisor.settings.schema import Limits
+from supervisor.team import mcp
 from supervisor.team.a2a.member import A2AMember
 from supervisor.team.member import Member
 from supervisor.team.python import PythonMember
 
 KINDS: dict[str, Callable[[str, Any, Limits], Member]] = {
     "url": A2AMember,
+    "mcp": mcp.member,
+    "command": mcp.member,
     "python": PythonMember.imported,
 }
 

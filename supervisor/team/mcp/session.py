@@ -1,0 +1,212 @@
+"""One connection to a server, and the calls under way on it."""
+
+import contextvars
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anyio
+import mcp_types as types
+from anyio.abc import TaskGroup
+from mcp import Client, MCPError
+from pydantic import ValidationError
+
+from protocol.models import Json, new_id
+from supervisor.core.events import Activity
+from supervisor.errors import CallError, NotDelivered
+from supervisor.team.call import Asks, Sink
+from supervisor.team.mcp import questions
+from supervisor.team.mcp.http import Http
+from supervisor.team.mcp.stdio import Stdio
+
+MAX_TOOLS = 2000
+_US = types.Implementation(name="a2a-supervisor", version="1")
+_FORMS = types.ElicitationCapability(form=types.FormElicitationCapability())
+
+Turn = types.CallToolResult | Asks | CallError
+
+_flight: contextvars.ContextVar["Flight | None"] = contextvars.ContextVar("flight", default=None)
+
+
+class Flight:
+    """One `tools/call`. An older server keeps it open while its question waits for the user."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.id, self.sink, self.scope = new_id(), sink, anyio.CancelScope()
+        self.is_asking = False
+        self._turns: list[Turn] = []
+        self._response = types.ElicitResult(action="cancel")
+        self._turned, self._answered = anyio.Event(), anyio.Event()
+        self._one_question = anyio.Lock()
+
+    def tell(self, turn: Turn) -> None:
+        self._turns.append(turn)
+        self._turned.set()
+
+    async def next(self) -> Turn:
+        """Cancelling this cancels the call."""
+        try:
+            while not self._turns:
+                self._turned = anyio.Event()
+                await self._turned.wait()
+        except anyio.get_cancelled_exc_class():
+            self.scope.cancel()
+            raise
+        return self._turns.pop(0)
+
+    def answer(self, response: types.ElicitResult, sink: Sink) -> None:
+        self._response, self.sink, self.is_asking = response, sink, False
+        self._answered.set()
+
+    async def elicit(self, params: types.ElicitRequestParams) -> types.ElicitResult:
+        async with self._one_question:
+            self.is_asking, self._answered = True, anyio.Event()
+            self.tell(questions.ask({"": params}, flight=self.id))
+            await self._answered.wait()
+            return self._response
+
+    async def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        if not self.is_asking:
+            count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
+            self.sink.show(Activity, (message or count)[:1000])
+
+
+class Session:
+    client: Client
+    _group: TaskGroup
+
+    def __init__(self, transport: Http | Stdio, headers: Mapping[str, str], mode: str) -> None:
+        self._transport, self._headers, self.mode = transport, headers, mode
+        self.flights: dict[str, Flight] = {}
+        self.tools: list[types.Tool] = []
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when the server says that its tools have changed."""
+        self.failure: CallError | None = None
+        """Why it has ended, or is ending."""
+        self.opened, self.ended = anyio.Event(), anyio.Event()
+        self.is_announced = self.is_retired = False
+        self._scope = anyio.CancelScope()
+
+    async def run(self, patience: float) -> None:
+        """Connect, list the tools, and stay until `stop`, or until the server goes."""
+        self._scope.deadline = anyio.current_time() + patience
+        try:
+            with self._scope:
+                await anyio.lowlevel.checkpoint()
+                await self._serve()
+            self.failure = self.failure or CallError(f"no response within {patience:g} s")
+        except Exception as error:
+            self.failure = self.failure or explain(error)
+        finally:
+            self.failure = self.failure or CallError("the supervisor is stopping")
+            for flight in self.flights.values():
+                flight.tell(self.failure)
+            self.opened.set()
+            self.ended.set()
+
+    def stop(self, why: str) -> None:
+        self.failure = self.failure or CallError(why)
+        self._scope.cancel()
+
+    def retire(self) -> None:
+        """Stop once its calls are over."""
+        self.is_retired = True
+        if not self.flights:
+            self.stop("the session is over")
+
+    async def list_tools(self) -> None:
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(MAX_TOOLS):
+            page = await self.client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > MAX_TOOLS:
+                break
+            if not (cursor := page.next_cursor):
+                self.tools = tools
+                return
+        raise CallError(f"it lists more than {MAX_TOOLS} tools or pages")
+
+    def begin(self, sink: Sink, lifetime: float, call: Json) -> Flight:
+        if self.failure:
+            raise NotDelivered(str(self.failure))
+        flight = Flight(sink)
+        flight.scope.deadline = anyio.current_time() + lifetime
+        self.flights[flight.id] = flight
+        self._group.start_soon(self._fly, flight, call)
+        return flight
+
+    async def _serve(self) -> None:
+        self.client = Client(
+            self._transport.open(self._headers),
+            mode=self.mode,
+            client_info=_US,
+            cache=None,
+            validate_tool_results=False,  # That would run a schema of the server's choosing.
+            elicitation_callback=self._elicit,
+            elicitation_capabilities=_FORMS,
+            message_handler=self._hear,
+        )
+        async with self.client, anyio.create_task_group() as self._group:
+            await self.list_tools()
+            self._scope.deadline = math.inf
+            self.opened.set()
+            await anyio.sleep_forever()
+
+    async def _fly(self, flight: Flight, call: Json) -> None:
+        _flight.set(flight)
+        with flight.scope:
+            try:
+                flight.tell(await self._call(flight, call))
+            except Exception as error:
+                flight.tell(explain(error))
+        del self.flights[flight.id]
+        if self.is_retired:
+            await anyio.sleep(0.1 if flight.scope.cancel_called else 0)  # For the cancel to go.
+            self.retire()
+
+    async def _call(self, flight: Flight, call: Json) -> Turn:
+        while True:
+            result = await self.client.session.call_tool(
+                **call, progress_callback=flight.progress, allow_input_required=True
+            )
+            if isinstance(result, types.CallToolResult):
+                return result
+            if result.input_requests:
+                asked = {key: request.params for key, request in result.input_requests.items()}
+                return questions.ask(asked, state=result.request_state)
+            # It wants nothing but to be asked how the work goes.
+            call = call | {"input_responses": None, "request_state": result.request_state}
+            await anyio.sleep(0.25)
+
+    async def _elicit(
+        self, context: Any, params: types.ElicitRequestParams
+    ) -> types.ElicitResult | types.ErrorData:
+        """An older server's question names no call. It must never reach the wrong user."""
+        own = _flight.get()
+        candidates = [own] if own else [f for f in self.flights.values() if not f.is_asking]
+        if len(candidates) != 1:
+            message = "several calls are under way, and the question does not say whose it is"
+            return types.ErrorData(code=types.INVALID_REQUEST, message=message)
+        return await candidates[0].elicit(params)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.on_change()
+
+
+def explain(error: BaseException) -> CallError:
+    """Our own error, if one is behind the SDK's."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, CallError):
+            return cause
+        cause = cause.__cause__
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return CallError(
+            f"its reply is not MCP: {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        )
+    return CallError(str(error) if isinstance(error, MCPError) else repr(error))
