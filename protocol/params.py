@@ -136,6 +136,8 @@ class TaskRef(Params):
 
 class TaskQuery(Params):
     context_id: Id = ""
+    owner: Id = ""
+    """Not of A2A: whose context it is, if not the caller's."""
     status: State | None = None
     page_size: int = Field(50, ge=1, le=100)
     page_token: Id = ""

@@ -39,13 +39,14 @@ class Handler:
         return self._events(await self._accept(request), True, history_length=length)
 
     async def get(self, request: params.TaskRef) -> Task:
-        history = await self._tasks.load(self._asker, request.id)
+        history = await self._tasks.load(self._asker, request.id, as_reader=True)
         return wire.trimmed(task_of(history.run), request.history_length)
 
     async def search(self, request: params.TaskQuery) -> TaskPage:
         after = request.status_timestamp_after
         since = after.replace(tzinfo=after.tzinfo or UTC).timestamp() if after else 0
-        query = Query(self._asker.caller.id, request.context_id, request.status, round(since * 1e6))
+        owner = request.owner or self._asker.caller.id
+        query = Query(owner, request.context_id, request.status, round(since * 1e6))
         size = request.page_size
         query = query._replace(before=_read_token(request.page_token), limit=size)
         shape = request.history_length, request.include_artifacts
@@ -57,7 +58,7 @@ class Handler:
         return task_of((await self._tasks.cancel(self._asker, request.id)).run)
 
     async def subscribe(self, request: params.TaskRef) -> Stream:
-        history = await self._tasks.load(self._asker, request.id)
+        history = await self._tasks.load(self._asker, request.id, as_reader=True)
         after, caught_up = history.entries[-1][0], None
         if last_id := self._asker.headers.get("last-event-id"):
             after, caught_up = wire.read_event_id(last_id)
@@ -105,7 +106,9 @@ class Handler:
     ) -> Stream:
         run = history.run
         yield [("", {"task": wire.trimmed(task_of(run), history_length)}), *first]
-        async with contextlib.aclosing(self._tasks.follow(history, stop_at_question)) as batches:
+        tasks, asker = self._tasks, self._asker
+        batches = tasks.follow(history, True) if stop_at_question else tasks.watch(asker, history)
+        async with contextlib.aclosing(batches):
             async for batch in batches:
                 events = []
                 for (epoch, number), event in batch:
