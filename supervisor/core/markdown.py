@@ -10,7 +10,7 @@ import msgspec
 from protocol import codec
 from protocol.dialects import obj, objects
 from protocol.models import Json, Part, is_prose, media_type
-from supervisor.core.sections import closing
+from supervisor.core.sections import closing, fenced
 
 
 class Block(NamedTuple):
@@ -113,7 +113,7 @@ def _part(part: Part) -> str:
         return "\n\n".join(map(_block, blocks(part)))
     name = escape(file_name(part))
     if "text" in part:
-        return (f"**{name}**\n\n" if name != "file" else "") + _fence(part["text"], language(part))
+        return (f"**{name}**\n\n" if name != "file" else "") + fenced(part["text"], language(part))
     kind = media_type(part) or "application/octet-stream"
     if "url" in part and not part["url"].lower().startswith(("http://", "https://")):
         return f"{name}: {escape(part['url'])}"
@@ -126,13 +126,8 @@ def _part(part: Part) -> str:
 def _block(block: Block) -> str:
     head = f"**{escape(block.title)}**\n\n" if block.title else ""
     if not block.columns:
-        return head + _fence(pretty(block.value), "json")
+        return head + fenced(pretty(block.value), "json")
     header, *rows = [[escape(text) for text in row] for row in (block.columns, *block.cells())]
     return head + "\n".join(
         f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)
     )
-
-
-def _fence(text: str, name: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{name}\n{text}\n{fence}"

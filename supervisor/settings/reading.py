@@ -1,6 +1,5 @@
 """Reading settings as people write them: flags beat variables, which beat the file."""
 
-import codecs
 import difflib
 import os
 import re
@@ -13,16 +12,15 @@ from pydantic import ValidationError
 
 from protocol import codec
 from protocol.models import Json
+from supervisor.core.decoding import decode as decode
 from supervisor.errors import SettingsError
 from supervisor.settings.schema import Settings
 from supervisor.settings.values import Section, fold
 
 PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}
-_SECTIONS = ("server", "model", "auth", "limits", "push", "log")
+_SECTIONS = ("server", "model", "auth", "limits", "push", "log", "approvals")
 _PATHS = ("card", "ca", "clientcert", "clientkey", "python", "cwd")
-_CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
-_NOT_LATIN = re.compile(rb"[\x80-\xff]{3}")
 # What copying from a page or a chat adds, outside TOML's strings and comments.
 _PASTED = re.compile(
     r"""(?P<kept>
@@ -75,29 +73,6 @@ def read_text(path: Path) -> str:
         raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode(_code_page(raw), errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _code_page(raw: bytes) -> str:
-    import chardet
-
-    # Shown all the text, it takes "Météo à Paris" for Cyrillic, and misses Cyrillic amid keys.
-    words = b" ".join(filter(_NOT_LATIN.search, raw[: 2**20].split()))
-    found = chardet.detect(words, include_encodings=_CODE_PAGES, empty_input_encoding="cp1252")
-    return found["encoding"] or "cp1252"
-
-
 def _parse(text: str, path: Path) -> Json:
     try:
         body = tomllib.loads(_PASTED.sub(_as_typed, text))
@@ -146,7 +121,9 @@ def _expand(value: Any, path: Path, keys: list[str]) -> Any:
         hint = f"did you mean {close[0]}?" if close else "export it"
         raise SettingsError(f"{path}: {'.'.join(keys)}: the variable {match[1]} is not set; {hint}")
 
-    text = re.sub(r"\$?\$\{(\w+)\}", variable, value)
+    # A workflow's placeholder may have a dot and may follow a dollar too.
+    escaped = r"\$\$\{" if fold(keys[0]) == "workflows" else r"\$\$\{\w+\}"
+    text = re.sub(escaped + r"|\$\{(\w+)\}", variable, value)
     if len(keys) == 3 and fold(keys[0]) == "agents" and fold(keys[2]) in _PATHS and text.strip():
         return str(path.parent / Path(text.strip().replace("\\", "/")).expanduser())
     return text

@@ -154,3 +154,14 @@ def test_what_pasting_adds_is_ignored_but_not_inside_a_string(tmp_path):
     (path := tmp_path / "team.toml").write_text(text, "utf-8")
     settings = reading.load(path, {})
     assert (settings.name, settings.description) == ("a\xa0b", '```sh\n"""\xa0\n```"')
+
+
+def test_a_dollar_may_stand_before_any_placeholder_of_a_workflow(tmp_path):
+    (path := tmp_path / "team.toml").write_text(
+        'name = "$${a.b}"\n[workflows.w]\nsteps = [{ agent = "a", ask = "$${price} $${a.price}" }]'
+    )
+    settings = reading.load(path, {})
+    assert (settings.name, settings.workflows["w"].steps[0].ask) == (
+        "$${a.b}",
+        "${price} ${a.price}",
+    )
