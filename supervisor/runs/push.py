@@ -1,9 +1,15 @@
-"""Push notifications: each change of a task's state, in order, and at least once."""
+"""Push notifications: each change of a task's state, in order, and at least once.
+
+The store is asked before each try, so nothing goes to a webhook that has been deleted, and no
+change goes after a later one that another replica has made.
+"""
 
 import contextlib
-from collections import deque
-from collections.abc import AsyncIterator
-from typing import cast
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import TypeVar, cast
 
 import anyio
 import msgspec
@@ -24,6 +30,8 @@ _PAUSES = (0.5, 1, 2, 4, 8, 16)
 _MAX_HOOKS = 20
 _MAX_ANNOUNCEMENTS = 1000
 
+T = TypeVar("T")
+
 
 class Hook(msgspec.Struct, omit_defaults=True):
     config: PushConfig
@@ -38,11 +46,33 @@ class Hook(msgspec.Struct, omit_defaults=True):
             config["authentication"] = {"scheme": config["authentication"]["scheme"]}
         return Hook(config, self.version, done=True)
 
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {"Content-Type": f"application/{'json' if self.version == '0.3' else 'a2a+json'}"}
+        if token := self.config.get("token"):
+            headers["X-A2A-Notification-Token"] = token
+        if (auth := self.config.get("authentication", {})).get("credentials"):
+            headers["Authorization"] = f"{auth['scheme']} {auth['credentials']}"
+        return headers
+
+
+@dataclass
+class _Outbox:
+    """A task's changes on their way. Locks are fair, and so keep their order."""
+
+    changes: int = 0
+    empty: anyio.Event = field(default_factory=anyio.Event)
+    sorting: anyio.Lock = field(default_factory=anyio.Lock)
+    lanes: dict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
+    """One for each webhook, so that none waits for another."""
+    given_up: set[str] = field(default_factory=set)
+    """Those that have failed through all their retries, and get one try at what is behind."""
+
 
 class Pusher:
     def __init__(self, store: Store, allow_private: bool) -> None:
         self._store, self._allow_private = store, allow_private
-        self._queues: dict[str, tuple[deque[ev.Change], anyio.Event]] = {}
+        self._outboxes: dict[str, _Outbox] = {}
         self._announcing = 0
 
     @contextlib.asynccontextmanager
@@ -57,7 +87,7 @@ class Pusher:
 
     @property
     def busy(self) -> bool:
-        return bool(self._queues or self._announcing)
+        return bool(self._outboxes or self._announcing)
 
     def check(self, hook: Hook) -> None:
         webhooks.check_url(hook.config["url"], self._allow_private)
@@ -67,17 +97,19 @@ class Pusher:
         others = [h for h in await self.hooks(run.id) if h.config["id"] != hook.config["id"]]
         if len(others) >= _MAX_HOOKS:
             raise InvalidParams(f"a task may have {_MAX_HOOKS} webhooks; delete one first")
-        await self._save(hook.spent() if run.state in TERMINAL else hook)
+        # That makes an ended task due, and whoever takes it up tells the hook how it ended.
+        await self._save(hook)
+        if run.state in TERMINAL:
+            self._background.spawn(self._remind, run.id)
 
     async def hooks(self, task_id: str) -> list[Hook]:
         return [msgspec.json.decode(raw, type=Hook) for raw in await self._store.hooks(task_id)]
 
-    def notify(self, run: Run, change: ev.Change) -> None:
-        if isinstance(change, ev.Waiting | ev.Replied | ev.Resumed | ev.Answered | ev.Finished):
-            if run.id not in self._queues:
-                self._queues[run.id] = deque(), anyio.Event()
-                self._background.spawn(self._work_through, run)
-            self._queues[run.id][0].append(change)
+    def notify(self, run: Run, change: ev.Change, epoch: int = 0) -> None:
+        """Send a change that the owner at `epoch` has stored. The answer goes with the end."""
+        if isinstance(change, ev.Waiting | ev.Replied | ev.Resumed | ev.Finished):
+            self._outboxes.setdefault(run.id, _Outbox()).changes += 1
+            self._background.spawn(self._tell_all, run, change, epoch)
 
     def announce(self, url: str, body: bytes) -> None:
         """Post JSON to an address of the operator's, which may be private and may hold a secret."""
@@ -89,52 +121,59 @@ class Pusher:
         self._background.spawn(self._announce, letter)
 
     async def delivered(self, task_id: str) -> None:
-        if queue := self._queues.get(task_id):
-            await queue[1].wait()
+        if outbox := self._outboxes.get(task_id):
+            await outbox.empty.wait()
 
-    async def _work_through(self, run: Run) -> None:
-        changes, done = self._queues[run.id]
-        given_up: set[str] = set()
+    async def _tell_all(self, run: Run, change: ev.Change, epoch: int) -> None:
+        outbox, bodies = self._outboxes[run.id], cache(partial(_bodies, run, change))
+        is_last = isinstance(change, ev.Finished)
+        epoch = 0 if is_last else epoch  # Nothing overtakes the end.
         try:
-            while changes:
-                try:
-                    await self._tell(run, changes[0], given_up)
-                    changes.popleft()
-                except Unavailable:
-                    await anyio.sleep(1)
+            while True:
+                async with anyio.create_task_group() as group, outbox.sorting:
+                    for hook in (hooks := await self._pending(run.id)):
+                        group.start_soon(
+                            self._tell, run, hook, bodies(hook.version), epoch, is_last
+                        )
+                if not (is_last and hooks):  # Otherwise more may have been added meanwhile.
+                    break
         finally:
-            del self._queues[run.id]
-            done.set()
+            outbox.changes -= 1
+            if not outbox.changes:
+                self._outboxes.pop(run.id).empty.set()
 
-    async def _tell(self, run: Run, change: ev.Change, given_up: set[str]) -> None:
-        hooks = [hook for hook in await self.hooks(run.id) if not hook.done]
+    async def _tell(
+        self, run: Run, hook: Hook, bodies: list[bytes], epoch: int, is_last: bool
+    ) -> None:
+        outbox, name = self._outboxes[run.id], hook.config["id"]
+        url, caller, guard = hook.config["url"], run.accepted.caller.id, not self._allow_private
+        wanted = partial(self._is_wanted, hook, epoch)
+        async with outbox.lanes[name]:
+            for body in bodies:
+                letter = Letter(url, body, hook.headers, caller, guard, wanted)
+                pauses = () if name in outbox.given_up else _PAUSES
+                if fault := await self._courier.deliver(letter, pauses):
+                    logs.warning("Push notification failed", task_id=run.id, error=fault)
+                    outbox.given_up.add(name)
+            if is_last and await wanted():
+                await _patiently(partial(self._save, hook.spent()))
 
-        async def deliver(hook: Hook) -> None:
-            # A hook that has failed through all its retries gets one try at what is queued behind.
-            pauses = () if hook.config["id"] in given_up else _PAUSES
-            body = _payload(run, change, hook)
-            if body and not await self._post(run.accepted.caller.id, hook, body, pauses):
-                given_up.add(hook.config["id"])
+    async def _is_wanted(self, hook: Hook, epoch: int) -> bool:
+        task_id = hook.config["taskId"]
+        if epoch:
+            later = await _patiently(partial(self._store.read, task_id, (epoch + 1, 0)))
+            if later:
+                return False
+        return hook in await self._pending(task_id)
 
-        async with anyio.create_task_group() as group:
-            for hook in hooks:
-                group.start_soon(deliver, hook)
-        if isinstance(change, ev.Finished):
-            for hook in await self.hooks(run.id):
-                if hook in hooks:
-                    await self._save(hook.spent())
+    async def _pending(self, task_id: str) -> list[Hook]:
+        return [hook for hook in await _patiently(partial(self.hooks, task_id)) if not hook.done]
 
-    async def _post(self, sender: str, hook: Hook, body: bytes, pauses: tuple[float, ...]) -> bool:
-        config = hook.config
-        headers = {"Content-Type": f"application/{'json' if hook.version == '0.3' else 'a2a+json'}"}
-        if token := config.get("token"):
-            headers["X-A2A-Notification-Token"] = token
-        if (auth := config.get("authentication", {})).get("credentials"):
-            headers["Authorization"] = f"{auth['scheme']} {auth['credentials']}"
-        letter = Letter(config["url"], body, headers, sender, not self._allow_private)
-        if fault := await self._courier.deliver(letter, pauses):
-            logs.warning("Push notification failed", task_id=config["taskId"], error=fault)
-        return not fault
+    async def _remind(self, task_id: str) -> None:
+        """An owner that was just letting go of the task may have made it due no more."""
+        await anyio.sleep(2)
+        if await self._pending(task_id):
+            await _patiently(partial(self._store.put_hook, task_id, "", None, pending=True))
 
     async def _announce(self, letter: Letter) -> None:
         try:
@@ -148,9 +187,15 @@ class Pusher:
         await self._store.put_hook(*ids, codec.dumps(hook), pending=not hook.done)
 
 
-def _payload(run: Run, change: ev.Change, hook: Hook) -> bytes | None:
-    if hook.version == "1.0":
-        return codec.dumps(wire.render(run, cast(ev.Event, change), ""))
-    # 0.3 posts the whole Task, so the answer goes with the final state.
-    is_answer = isinstance(change, ev.Answered)
-    return None if is_answer else codec.dumps(v03.write_task(records.task_of(run)))
+async def _patiently(use_store: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        with contextlib.suppress(Unavailable):
+            return await use_store()
+        await anyio.sleep(1)
+
+
+def _bodies(run: Run, change: ev.Change, version: Version) -> list[bytes]:
+    if version == "0.3":
+        return [codec.dumps(v03.write_task(records.task_of(run)))]
+    changes = [run.answer, change] if run.answer and isinstance(change, ev.Finished) else [change]
+    return [codec.dumps(wire.render(run, cast(ev.Event, each), "")) for each in changes]

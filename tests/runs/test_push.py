@@ -1,18 +1,20 @@
 import asyncio
 import json
 import socket
+import ssl
 
 import aiohttp
 import anyio
 import pytest
+import trustme
 from starlette.responses import Response
 
 from protocol.errors import InvalidParams
 from supervisor.background import Background
-from supervisor.runs import push, webhooks
-from tests.support.agent import chunk, says, status
+from supervisor.runs import courier, push, webhooks
+from tests.support.agent import chunk, never, says, status
 from tests.support.client import Refused, state_of
-from tests.support.servers import until
+from tests.support.servers import listener, until
 
 OPEN = {"push": {"allow_private": True}}
 CREATE, LIST = "CreateTaskPushNotificationConfig", "ListTaskPushNotificationConfigs"
@@ -151,3 +153,115 @@ async def test_an_announcement_may_go_to_a_private_address_which_is_never_logged
     assert [body["text"] for body in chat.bodies] == ["a", "a", "b"]
     assert logged("Announcement failed") == [{"error": "HTTP 404"}]
     assert "secret-path" not in str([r.fields for r in caplog.records if hasattr(r, "fields")])
+
+
+def hooked(url):
+    return {"taskPushNotificationConfig": {"id": "h", "url": url}}
+
+
+def states(hook):
+    return [state_of(b["statusUpdate"]) if "statusUpdate" in b else "answer" for b in hook.bodies]
+
+
+def pusher_of(team):
+    return team.supervisor._engine._ready.result().pusher
+
+
+@pytest.mark.parametrize("deleted", ["task", "conversation", "webhook"])
+async def test_nothing_more_is_sent_after_a_deletion(world, monkeypatch, deleted):
+    monkeypatch.setattr(push, "_PAUSES", (0,) * 6)
+    hook, gone = Receiver(*[503] * 20), asyncio.Event()
+
+    async def slow(scope, receive, send):
+        arrived.set()
+        await gone.wait()
+        await hook(scope, receive, send)
+
+    team, arrived = await world.team(OPEN, x=says("the answer")), asyncio.Event()
+    task = await team.send("q", configuration=hooked(await world.serve(slow)))
+    await until(arrived.is_set)
+    if deleted == "webhook":
+        await team.call("DeleteTaskPushNotificationConfig", {"taskId": task["id"], "id": "h"})
+    else:
+        name = task["id" if deleted == "task" else "contextId"]
+        assert (await team.http("DELETE", f"/{deleted}s/{name}")).ok
+    gone.set()
+    await until(lambda: not pusher_of(team).busy)
+    assert len(hook.bodies) == 1
+
+
+async def test_a_webhook_added_after_the_end_is_told_of_it_and_no_other_is_told_again(world):
+    first, late, team = Receiver(), Receiver(), await world.team(OPEN, x=says("a"))
+    task = await team.send("q", configuration=hooked(await world.serve(first)))
+    await team.call(CREATE, {"taskId": task["id"], "url": await world.serve(late), "token": "t0k"})
+    await until(lambda: len(late.bodies) == 2 and not pusher_of(team).busy)
+    assert states(first) == states(late) == ["answer", "completed"]
+    assert late.headers[-1][b"x-a2a-notification-token"] == b"t0k"
+    assert "t0k" not in str(await team.call(LIST, {"taskId": task["id"]}))
+
+
+async def test_a_receiver_that_hangs_takes_only_its_share_and_holds_up_no_other(world, monkeypatch):
+    monkeypatch.setattr(courier, "_SHARES", (2, 3, 6, 12))
+    hanging, healthy, go = [], Receiver(), asyncio.Event()
+
+    async def hangs(scope, receive, send):
+        hanging.append(scope["path"])
+        await never().wait()
+
+    team, url = await world.team(OPEN, x=[go, *says("a")]), await world.serve(hangs)
+    ids = {"taskId": (await team.open("q")).task["id"]}
+    for path in "aaaaaabbbbbb":
+        await team.call(CREATE, {**ids, "url": f"{url}/{path}"})
+    await team.call(CREATE, {**ids, "id": "z", "url": await world.serve(healthy)})
+    go.set()
+    await until(lambda: len(healthy.bodies) == 2 and len(hanging) >= 3)
+    assert len(hanging) == 3 and set(hanging) == {"/a", "/b"}
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """Two names on loopback, of which the guard takes one for public."""
+    resolve, known = socket.getaddrinfo, {"public.example": "127.0.0.2"}
+
+    def lookup(name, *more, **named):
+        name = name.decode() if isinstance(name, bytes) else name
+        return resolve(known.get(name, "127.0.0.1"), *more, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    is_public = webhooks.is_public
+    monkeypatch.setattr(webhooks, "is_public", lambda host: host == "127.0.0.2" or is_public(host))
+    monkeypatch.setenv("no_proxy", "")
+
+
+async def test_a_proxy_is_given_only_addresses_that_the_guard_has_passed(
+    world, monkeypatch, names, logged
+):
+    proxy = Receiver()
+    team = await world.team(x=lambda question: asyncio.sleep(0, "a"))
+    monkeypatch.setenv("http_proxy", await world.serve(proxy))
+    await team.send("q", configuration=hooked("http://inside.example/hook"))
+    assert "allow_private" in (await until(lambda: logged("Push notification failed")))[0]["error"]
+    await team.send("q", configuration=hooked("http://public.example/hook"))
+    await until(lambda: not pusher_of(team).busy)
+    assert [headers[b"host"] for headers in proxy.headers] == [b"public.example"] * 2
+
+
+async def test_through_a_proxy_tls_is_still_for_the_webhooks_name(world, monkeypatch, names):
+    tunnels, greeted = [], []
+    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("public.example").configure_cert(server)
+    server.sni_callback = lambda link, name, context: greeted.append(name)
+
+    async def tunnel(reader, writer):
+        tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(writer.start_tls(server), return_exceptions=True)
+        writer.close()
+
+    team = await world.team(x=lambda question: asyncio.sleep(0, "a"))
+    async with await asyncio.start_server(tunnel, sock=(sock := listener())):
+        monkeypatch.setenv("https_proxy", f"127.0.0.1:{sock.getsockname()[1]}")
+        monkeypatch.setattr(push, "_PAUSES", ())
+        await team.send("q", configuration=hooked("https://public.example/hook"))
+        await until(lambda: not pusher_of(team).busy)
+    assert (tunnels[0], greeted[0]) == ([b"CONNECT", b"127.0.0.2:443"], "public.example")
