@@ -20,9 +20,11 @@ from protocol.errors import InvalidParams, Unavailable
 from protocol.models import TERMINAL, PushConfig
 from supervisor.background import Background
 from supervisor.core import events as ev
+from supervisor.core import wire
+from supervisor.core.history import task_of
 from supervisor.core.run import Run
 from supervisor.observe import logs
-from supervisor.runs import records, webhooks, wire
+from supervisor.runs import webhooks
 from supervisor.runs.courier import Courier, Letter
 from supervisor.stores.base import Store
 
@@ -196,6 +198,6 @@ async def _patiently(use_store: Callable[[], Awaitable[T]]) -> T:
 
 def _bodies(run: Run, change: ev.Change, version: Version) -> list[bytes]:
     if version == "0.3":
-        return [codec.dumps(v03.write_task(records.task_of(run)))]
+        return [codec.dumps(v03.write_task(task_of(run)))]
     changes = [run.answer, change] if run.answer and isinstance(change, ev.Finished) else [change]
     return [codec.dumps(wire.render(run, cast(ev.Event, each), "")) for each in changes]
