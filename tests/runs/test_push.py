@@ -164,7 +164,7 @@ def states(hook):
 
 
 def pusher_of(team):
-    return team.supervisor._engine._ready.result().pusher
+    return team.supervisor._engine._ready.result()._pusher
 
 
 @pytest.mark.parametrize("deleted", ["task", "conversation", "webhook"])
