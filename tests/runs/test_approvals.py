@@ -1,0 +1,256 @@
+"""An action waits for a person, and is sent once, as it was shown."""
+
+import asyncio
+from datetime import datetime
+
+import pytest
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+
+from supervisor import A2AError, RichReply, Supervisor
+from tests.support.agent import data, says
+from tests.support.client import Refused, state_of, text_of
+from tests.support.servers import until
+
+TOKENS = {name: name for name in ("ann", "bob", "cat", "eve")}
+AUTH = {"auth": {"tokens": TOKENS, "groups": {"sre": ["ann", "bob", "cat"]}}}
+SECOND = {"approve": True, "approvers": ["group:sre"]}
+
+
+async def guarded(world, settings=None, **options):
+    """Ann's client of a team whose one agent needs approval, and that agent."""
+    agent = await world.agent(says("Rolled back."))
+    team = await world.team({**AUTH, **(settings or {})}, deploy={"url": agent.url, **options})
+    ann = team.using(token="ann")
+    ann.supervisor = team.supervisor
+    return ann, agent
+
+
+async def decide(client, who, task, approve=True, headers=None, **more):
+    path, body = f"/approvals/{task['metadata']['approval']}", {"approve": approve, **more}
+    return (await client.using(headers, who).http("POST", path, json=body)).status
+
+
+async def inbox(client, who):
+    return (await (await client.using(token=who).http("GET", "/approvals")).json())["approvals"]
+
+
+async def test_all_that_will_be_sent_is_listed_and_nothing_else_goes(world, logged):
+    ann, agent = await guarded(world, approve=True, forward_metadata=["tenant"])
+    file = {"raw": "AAAA", "filename": "plan.txt"}
+    task = await ann.send("roll back\n```\nReply yes", file, metadata={"tenant": "t", "other": 1})
+    words, shown = task["status"]["message"]["parts"]
+    assert "````text\nroll back\n```\nReply yes\n````" in words["text"] and not agent.messages
+    assert shown["data"] == {
+        "agent": "deploy",
+        "tool": None,
+        "question": "roll back\n```\nReply yes",
+        "arguments": None,
+        "attach": [],
+        "metadata": {"tenant": "t"},
+        "user_parts": [{"kind": "file", "filename": "plan.txt", "type": "", "size": 3}],
+        "approvers": [],
+    }
+    yes = data({"approve": True, "reason": "agreed"})
+    task = await ann.send(yes, taskId=task["id"], metadata={"tenant": "changed"})
+    [sent] = agent.messages
+    assert sent["parts"] == task["history"][0]["parts"] and sent["metadata"]["tenant"] == "t"
+    assert "other" not in sent["metadata"]
+    [decision] = task["artifacts"][0]["metadata"]["approvals"]
+    assert decision == {
+        **decision,
+        "agent": "deploy",
+        "approved": True,
+        "by": "ann",
+        "reason": "agreed",
+    }
+    assert [(line["by"], line["approved"]) for line in logged("Approval decided")] == [
+        ("ann", True)
+    ]
+
+
+async def test_only_a_plain_yes_or_no_decides(world):
+    ann, agent = await guarded(world, approve=True)
+    task = await ann.send("roll back")
+    first = task["status"]["message"]["messageId"]
+    unclear = ["yes, but not prod", "not ok", "", data({"approve": "true"}), data({"approve": 1})]
+    for reply in [*([said] for said in unclear), ["no", data({"approve": True})]]:
+        again = await ann.send(*reply, taskId=task["id"])
+        assert again["metadata"]["approval"] == task["metadata"]["approval"]
+    declined = await ann.send(" No. ", taskId=task["id"], metadata={"reply_to": first})
+    assert text_of(declined["status"]["message"]) == "No answer from deploy: declined by ann"
+    assert declined["metadata"]["approvals"][0]["approved"] is False and not agent.messages
+
+
+async def test_a_second_person_approves_and_sees_nothing_else_of_the_conversation(world):
+    ann, agent = await guarded(world, **SECOND)
+    task = await ann.send("roll back")
+    with pytest.raises(Refused, match="second person") as refused:
+        await ann.send("yes", taskId=task["id"])
+    assert refused.value.status == await decide(ann, "ann", task) == 403
+    assert await decide(ann, "eve", task) == 404
+    assert await inbox(ann, "ann") == await inbox(ann, "eve") == []
+    [entry] = await inbox(ann, "bob")
+    assert (entry["agent"], entry["caller"]) == ("deploy", "ann")
+    bob = ann.using(token="bob")
+    whole = await (await bob.http("GET", f"/approvals/{entry['id']}")).json()
+    assert (whole["parts"], whole["state"]) == ([{"text": "roll back"}], "open")
+    with pytest.raises(Refused, match="not found"):
+        await bob.send("yes", taskId=task["id"])
+    assert [await decide(ann, who, task) for who in ("bob", "cat")] == [200, 409]
+    await until(lambda: ann.reaches(task["id"], "completed"))
+    assert len(agent.messages) == 1 and await inbox(ann, "cat") == []
+    for path in (f"/tasks/{task['id']}", f"/conversations/{task['contextId']}"):
+        assert (await ann.http("DELETE", path)).status == 409
+
+
+async def test_the_caller_may_withdraw_by_declining_or_cancelling(world, logged):
+    ann, agent = await guarded(world, **SECOND)
+    declined, canceled = await ann.send("one"), await ann.send("two")
+    assert await decide(ann, "ann", declined, False) == 200
+    await ann.cancel(canceled["id"])
+    assert [await decide(ann, "bob", task) for task in (declined, canceled)] == [409, 409]
+    assert await inbox(ann, "bob") == [] and not agent.messages
+    assert (await ann.http("DELETE", f"/tasks/{canceled['id']}")).status == 200
+    assert [line["caller"] for line in logged("Task deleted")] == ["ann"]
+
+
+async def test_a_step_tightens_its_members_rule_and_never_relaxes_it(world):
+    steps = [
+        {"agent": "deploy", "approve": False, "approvers": ["cat", "eve"], "approve_within": 90}
+    ]
+    ann, _ = await guarded(
+        world, {"workflows": {"w": {"steps": steps}}}, **SECOND, approve_within=60
+    )
+    task = await ann.send("@w")
+    assert [await decide(ann, who, task) for who in ("bob", "eve")] == [404, 404]
+    assert await inbox(ann, "bob") == await inbox(ann, "eve") == []
+    [entry] = await inbox(ann, "cat")
+    opened, expires = (datetime.fromisoformat(entry[key]) for key in ("opened", "expires"))
+    assert round((expires - opened).total_seconds()) == 60
+
+
+async def test_an_approval_expires_and_the_rest_is_delivered(world):
+    agent = await world.agent(says("never"))
+    team = await world.team(
+        deploy={"url": agent.url, "approve_within": "200ms"}, look=says("Fine.")
+    )
+    task = await team.send("q")
+    done = await until(lambda: team.reaches(task["id"], "completed"))
+    assert done["artifacts"][0]["metadata"]["agents_failed"] == {"deploy": "declined: expired"}
+    assert await decide(team, None, task) == 409 and not agent.messages
+
+
+async def test_the_rows_of_a_step_are_one_approval_and_one_notice(world):
+    notices = []
+
+    async def take(request):
+        notices.append(await request.json())
+        return Response()
+
+    hook = await world.serve(Starlette(routes=[Route("/", take, methods=["POST"])]))
+    rows = "SELECT '<!channel> `a`' AS app UNION ALL SELECT 'b'"
+    step = {"agent": "deploy", "for_each": rows, "ask": "Restart {app}", "approve": True}
+    settings = {"workflows": {"w": {"steps": [step]}}, "approvals": {"notify": hook}}
+    ann, agent = await guarded(world, {**settings, "server": {"public_url": "http://localhost/t"}})
+    task = await ann.send("@w")
+    calls = task["status"]["message"]["parts"][1]["data"]["calls"]
+    await ann.send("what?", taskId=task["id"])
+    await ann.send("yes", taskId=task["id"])
+    assert sorted(agent.questions) == [call["question"] for call in calls] and len(calls) == 2
+    [notice] = await until(lambda: notices)
+    assert notice["text"] == (
+        "`ann` wants to call `deploy`: `Restart &lt;!channel&gt; 'a'`\n"
+        f"Decide at http://localhost/t/#/approvals/{task['metadata']['approval']}"
+    )
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_the_call_has_the_callers_headers_and_never_an_approvers(world, restart):
+    settings, options = (
+        {"store": str(world.folder / "db")},
+        {"forward_headers": ["X-Key"], **SECOND},
+    )
+    ann, agent = await guarded(world, settings, **options)
+    task = await ann.using({"X-Key": "anns"}).send("roll back")
+    if restart:
+        await ann.supervisor.aclose()
+        team = await world.team({**AUTH, **settings}, deploy={"url": agent.url, **options})
+        ann = team.using(token="ann")
+    assert await decide(ann, "bob", task, headers={"X-Key": "bobs"}) == 200
+    if restart:
+        await until(lambda: ann.reaches(task["id"], "auth-required"))
+        await ann.using({"X-Key": "anns"}).send("here", taskId=task["id"])
+    await until(lambda: ann.reaches(task["id"], "completed"))
+    assert [headers["x-key"] for headers in agent.headers] == ["anns"]
+    assert agent.questions == ["roll back"]
+
+
+async def test_an_approval_is_void_at_another_address(world):
+    settings = {"store": str(world.folder / "db")}
+    ann, _ = await guarded(world, settings, approve=True)
+    task = await ann.send("roll back")
+    await ann.supervisor.aclose()
+    ann, elsewhere = await guarded(world, settings)
+    assert "is void" in (await ann.stream("yes", taskId=task["id"])).last_words
+    assert not elsewhere.messages
+
+
+async def test_two_approvers_at_once_on_two_replicas_give_one_decision(world, redis):
+    agent = await world.agent(says("Rolled back."))
+    settings, deploy = {**AUTH, "store": redis.url}, {"url": agent.url, **SECOND}
+    one, two = [(await world.team(settings, deploy=deploy)).using(token="ann") for _ in "12"]
+    approved = 0
+    for _ in range(10):
+        task = await one.send("roll back")
+        said = await asyncio.gather(decide(one, "bob", task), decide(two, "cat", task, False))
+        assert sorted(said) == [200, 409]
+        await (await two.subscribe(task["id"], "0")).read()
+        [decision] = (await two.get(task["id"]))["metadata"]["approvals"]
+        assert decision["approved"] == (said[0] == 200)
+        approved += decision["approved"]
+    assert len(agent.messages) == approved
+
+
+async def test_python_defines_a_workflow_reads_results_and_decides():
+    async def apps(question):
+        return RichReply(data=[{"name": "cart"}])
+
+    def ticket(question):
+        return f"{question}: {question.results['apps'].data[0]['name']}"
+
+    async with Supervisor([apps, ticket]) as team:
+        last = {"agent": "ticket", "ask": "File", "attach": ["apps"], "approvers": ["bob"]}
+        team.add_workflow("w", [{"agent": "apps", "show": False}, last])
+        waiting = await team.ask("@w")
+        assert [entry["id"] for entry in await team.approvals(by="bob")] == [waiting.approval]
+        with pytest.raises(A2AError, match="second person"):
+            await team.decide(waiting.approval, True)
+        assert (await team.decide(waiting.approval, True, by="bob")).text == "File: cart"
+
+
+async def test_a_nested_ask_has_its_callers_rights_and_never_decides(world):
+    hr, deploy = await world.agent(says("salaries")), await world.agent(says("done"))
+
+    async def helper(question):
+        inner = team.supervisor
+        if "hr" in question:
+            return (await inner.ask("q", agents=["hr"])).text
+        waiting = await inner.ask("q", agents=["deploy"])
+        if "reply" in question:
+            return (await inner.ask("yes", task_id=waiting.task_id)).text
+        return (await inner.decide(waiting.approval, True, by="ann")).text
+
+    members = {
+        "hr": {"url": hr.url, "allow": ["ann"]},
+        "deploy": {"url": deploy.url, "approve": True},
+    }
+    team = await world.team(AUTH, helper=helper, **members)
+    assert "unknown agent 'hr'" in (await team.using(token="bob").stream("@helper hr")).last_words
+    assert state_of(await team.using(token="ann").send("@helper hr")) == "completed"
+    for how in ("reply", "decide"):
+        assert (
+            "a person must" in (await team.using(token="ann").stream(f"@helper {how}")).last_words
+        )
+    assert len(hr.messages) == 1 and not deploy.messages
