@@ -66,7 +66,8 @@ def read(run: Run, message: Message, caller: Caller) -> tuple[ev.Replied, dict[s
         event.decision = approvals.decide(run, pause.approval.rule, caller, *verdict)
     if not (schema and pause.kind in ("inputs", "form")):
         event.hidden = dict.fromkeys(fields, passwords.MASK)
-        return event, {}
+        typed = inputs.in_reply(message["parts"], schema) if schema and fields else {}
+        return event, {passwords.new_marker(): typed[name] for name in fields if name in typed}
     said: Json = inputs.in_reply(message["parts"], schema)
     values = {name: value for name, value in said.items() if name in schema["properties"]}
     state = run.steps.by_id[pause.step]
