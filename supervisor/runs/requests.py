@@ -1,5 +1,6 @@
 """What a member is sent for a call: its order, and all else that an approval must list."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import partial
 
@@ -10,6 +11,8 @@ from supervisor.core.markdown import pretty
 from supervisor.core.run import Run
 from supervisor.core.sections import closing, fenced
 from supervisor.core.steps import Call, StepState
+from supervisor.core.wire import EXTENSION
+from supervisor.errors import CallError
 from supervisor.observe import traces
 from supervisor.runs.results import Results
 from supervisor.runs.unstored import Unstored
@@ -20,7 +23,10 @@ from supervisor.team.team import Team
 VIA = "via_supervisors"
 """The message metadata that lists the supervisors which a question has passed through."""
 
-_NEVER_FORWARDED = ("agents", "attach", "reply_to", VIA)
+BESIDE = "beside_supervisors"
+"""The message metadata that lists the supervisors which are getting this same question."""
+
+_NEVER_FORWARDED = ("agents", "attach", "reply_to", VIA, BESIDE)
 
 
 class Requests:
@@ -61,6 +67,8 @@ class Requests:
             await self._fill(request, state, call.order, member)
         via = run.accepted.message.get("metadata", {}).get(VIA, [])
         request.metadata = {**metadata, VIA: [*via, self._team.identity]}
+        if _is_unchanged(call.step) and (beside := self._beside(member)):
+            request.metadata[BESIDE] = beside
         if wishes:
             request.extensions, request.output_modes = wishes.extensions, wishes.output_modes
         return request
@@ -82,13 +90,25 @@ class Requests:
             parts.remove(next(filter(is_plain_data, parts)))
         return parts
 
+    def _beside(self, member: Member) -> list[str]:
+        """Supervisors that list each other would otherwise ask along every path between them."""
+        if not _is_supervisor(member):
+            return []
+        before = self._run.accepted.message.get("metadata", {}).get(BESIDE)
+        before = before[:1000] if isinstance(before, list) else []
+        if _place(member) in before:
+            raise CallError("not asked: a supervisor before us has asked it this question")
+        asked = (self._team.of(s.step) for s in self._run.steps if _is_unchanged(s.step))
+        others = [_place(m) for m in asked if m and m is not member and _is_supervisor(m)]
+        return [*before, *others]
+
     def _secrets(self, member: Member) -> Json:
         return {} if member is self._team.sql else self._unstored.passwords
 
     async def _fill(
         self, request: Request, state: StepState, order: ev.Order, member: Member
     ) -> None:
-        if order.text is None and order.arguments is None and not state.step.flow:
+        if _is_unchanged(state.step) and order.arguments is None:
             request.parts = self._run.accepted.message["parts"]
         else:
             text = self._run.question if order.text is None else order.text
@@ -119,6 +139,19 @@ def missing_credentials(run: Run, member: Member, headers: Mapping[str, str]) ->
     """The forwarded headers that came with the question, and that we no longer have."""
     came = member.forwards.intersection(run.accepted.credentials)
     return ", ".join(sorted(came - headers.keys()))
+
+
+def _is_unchanged(step: ev.Step) -> bool:
+    return step.text is None and not step.flow
+
+
+def _is_supervisor(member: Member) -> bool:
+    """Or may be one: supervisors that start together wait for each other's cards."""
+    return EXTENSION in member.card.extensions if member.card else member.tools is None
+
+
+def _place(member: Member) -> str:
+    return hashlib.sha256(member.address.rstrip("/").encode()).hexdigest()[:16]
 
 
 def _write_in(request: Request) -> None:
