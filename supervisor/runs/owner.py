@@ -222,7 +222,7 @@ class Owner:
         if isinstance(change, ev.Ended) and change.stopping and self.run.state not in TERMINAL:
             self._stop_members()
         if self.journal.has_hooks:
-            self._place.pusher.notify(self.run, change)
+            self._place.pusher.notify(self.run, change, self.journal.epoch)
         if isinstance(change, ev.Waiting) and self.run.approvals.get(change.approval) is change:
             self._announce(self.run.steps.by_id[change.step].approval)
 

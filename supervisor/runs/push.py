@@ -107,7 +107,7 @@ class Pusher:
     async def hooks(self, task_id: str) -> list[Hook]:
         return [msgspec.json.decode(raw, type=Hook) for raw in await self._store.hooks(task_id)]
 
-    def notify(self, run: Run, change: ev.Change, epoch: int = 0) -> None:
+    def notify(self, run: Run, change: ev.Change, epoch: int) -> None:
         """Send a change that the owner at `epoch` has stored. The answer goes with the end."""
         if isinstance(change, ev.Waiting | ev.Replied | ev.Resumed | ev.Finished):
             self._outboxes.setdefault(run.id, _Outbox()).changes += 1

@@ -276,9 +276,8 @@ class Runner:
             if any(isinstance(event, ev.Draft) for _, event in owner.journal.shown):
                 owner.journal.emit(ev.Draft("", restart=True))
         elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
-            told = [e for _, e in owner.journal.shown if isinstance(e, ev.Move | ev.Answered)]
-            for event in told[-2 if run.answer else -1 :]:
-                self._place.pusher.notify(run, event)
+            last = next(e for _, e in reversed(owner.journal.shown) if isinstance(e, ev.Move))
+            self._place.pusher.notify(run, last, owner.journal.epoch)
 
     async def _until_store_is_back(self) -> None:
         while True:

@@ -190,6 +190,27 @@ async def test_nothing_more_is_sent_after_a_deletion(world, monkeypatch, deleted
     assert len(hook.bodies) == 1
 
 
+async def test_a_change_that_another_replica_has_overtaken_is_dropped(world, monkeypatch, redis):
+    monkeypatch.setattr(push, "_PAUSES", (0,))
+    hook, overtaken, tries = Receiver(), asyncio.Event(), []
+
+    async def fails_once(scope, receive, send):
+        tries.append(scope)
+        if len(tries) > 1:
+            return await hook(scope, receive, send)
+        await overtaken.wait()
+        return await Response(status_code=503)(scope, receive, send)
+
+    agent = await world.agent([status("input-required", "?")], says("b"))
+    one, other = [await world.team({**OPEN, "store": redis.url}, x=agent) for _ in "12"]
+    task = await one.send("q", configuration=hooked(await world.serve(fails_once)))
+    await until(lambda: tries)
+    await other.send("yes", taskId=task["id"])
+    overtaken.set()
+    await until(lambda: not (pusher_of(one).busy or pusher_of(other).busy))
+    assert states(hook) == ["working", "answer", "completed"]
+
+
 async def test_a_webhook_added_after_the_end_is_told_of_it_and_no_other_is_told_again(world):
     first, late, team = Receiver(), Receiver(), await world.team(OPEN, x=says("a"))
     task = await team.send("q", configuration=hooked(await world.serve(first)))
