@@ -24,7 +24,7 @@ _OURS = {
     *("orchestrated", "mode", "sub_agents_completed", "routed_to", "source_documents"),
     *("agents_consulted", "agents_failed", "agents_unavailable", "agents_usage", "agent_metadata"),
     *("usage", "model_fallback", "synthesis_added", "agents_incomplete"),
-    *("results", "steps_failed", "approvals", "unknown_mentions"),
+    *("named_results", "steps_failed", "approvals", "unknown_mentions", "from_workflow"),
 }
 """The keys of the answer's metadata that no agent may fill, whether or not we do."""
 

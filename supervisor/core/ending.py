@@ -27,7 +27,8 @@ def notes(run: Run) -> list[str]:
 
 def metadata(run: Run) -> Json:
     about = {
-        "results": _results(run),
+        "named_results": _results(run),
+        "from_workflow": ", ".join(flow.name for flow in run.steps.flows.values()),
         "steps_failed": _steps_failed(run),
         "approvals": list(run.decisions),
         "unknown_mentions": run.accepted.unknown,

@@ -33,7 +33,9 @@ async def test_an_attached_result_goes_untouched_after_the_question(world):
     jira = await world.agent(says("Filed."))
     team = await world.team(argocd=says("Two apps", data(ROWS), FILE), jira=jira)
     first = await team.stream("@argocd", contextId="c")
-    assert first.answer["metadata"]["results"] == [{"name": "argocd", "agent": "argocd", "data": 1}]
+    assert first.answer["metadata"]["named_results"] == [
+        {"name": "argocd", "agent": "argocd", "data": 1}
+    ]
     await team.send("@jira file those", contextId="c", metadata={"attach": ["ArgoCD"]})
     about = {"metadata": {"source_agent": "argocd", "result": "argocd"}}
     attached = [{**part, **about} for part in ({"text": "Two apps"}, data(ROWS), FILE)]
