@@ -1,33 +1,49 @@
-"""Conversations on two replicas that are killed and paused at random, over links that are cut."""
+"""Conversations on two replicas that are killed and paused at random, over links that are cut.
+
+Two agents stream an artifact. One streams working statuses and keeps no history of them, so what a
+cut link loses is gone. One asks back twice in every third conversation, and each reply to it is
+sent to both replicas at once, and again when the next question is open.
+"""
 
 import asyncio
 import contextlib
 import random
+import re
 import signal
 import time
 from collections import Counter
 
 import aiohttp
-from redis.asyncio import Redis
 
-from tests.support.agent import DONE, chunk
+from supervisor.stores import store_at
+from tests.support.agent import DONE, Agent, chunk, status
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import Proxy
 
 ENDS = ("completed", "failed")
 
 
+class Forgetful(Agent):
+    def _apply(self, task, step):
+        super()._apply(task, step)
+        del task["history"][1:]
+
+
 class Chaos:
-    def __init__(self, world, redis_url, seed, lease):
-        self.world, self.redis_url, self.lease = world, redis_url, lease
+    def __init__(self, world, store_url, seed, lease):
+        self.world, self.store_url, self.lease = world, store_url, lease
         self.chance, self.counts, self.slowest = random.Random(seed), Counter(), 0
 
     async def run(self, conversations, at_once):
         """Raises `AssertionError` if a promise is broken."""
         enter = self.world.stack.enter_async_context
-        self.agents = {name: await self.world.agent(self._script(name)) for name in "xyz"}
+        self.agents = {name: await self.world.agent(_streaming(name)) for name in "xy"}
+        self.agents["asks"] = await self.world.agent(self._asking)
+        self.agents["forgets"] = forgets = Forgetful(_streaming("forgets", _working))
+        forgets.url = await self.world.serve(forgets.app)
+        self.world.stack.callback(forgets.stop)
         self.agent_links = {name: await enter(Proxy(a.url)) for name, a in self.agents.items()}
-        settings = {"store": self.redis_url, "server": {"lease": self.lease}}
+        settings = {"store": self.store_url, "server": {"lease": self.lease}}
         urls = {name: link.url for name, link in self.agent_links.items()}
         self.replicas = [await self.world.process(settings, **urls) for _ in "12"]
         self.client_links = [await enter(Proxy(replica.url)) for replica in self.replicas]
@@ -47,10 +63,10 @@ class Chaos:
             await asyncio.gather(*(client() for _ in range(at_once)))
             for task in trouble:
                 task.cancel()
-        async with Redis.from_url(self.redis_url) as redis:
-            for question, stream in streams.items():
-                journal = await redis.xrange(f"a2a-supervisor:journal:{stream.task['id']}")
-                self._check(question, stream, str(journal))
+        await (store := store_at(self.store_url, self.lease, guest=True)).open()
+        self.world.stack.push_async_callback(store.close)
+        for question, stream in streams.items():
+            self._check(question, stream, str(await store.read(stream.task["id"])))
         for agent in self.agents.values():
             assert len(agent.questions) == len(set(agent.questions)), "a question came twice"
         self.counts["runs recovered"] = sum(
@@ -58,13 +74,13 @@ class Chaos:
         )
         return self.counts
 
-    def _script(self, name):
-        def script(sent):
-            pace = random.Random(name + text_of(sent))
-            steps = ((chunk(piece), pace.uniform(0, 0.4)) for piece in _pieces(name, text_of(sent)))
-            return [*(step for pair in steps for step in pair), DONE]
-
-        return script
+    def _asking(self, sent):
+        question = text_of(sent).split()[0]
+        task = self.agents["asks"].tasks.get(sent.get("taskId"))
+        turn = len(_heard(task)) if task else 1
+        if turn < len(_dialogue(question)):
+            return [status("input-required", f"{turn}?")]
+        return _streaming("asks")({"parts": [{"text": question}]})
 
     async def _converse(self, question):
         """As a good client does it: send again with the same key, or resume from the last id."""
@@ -72,13 +88,15 @@ class Chaos:
         while not (whole and whole.updates and whole.state in ENDS):
             client = self.world.client(self.chance.choice(self.client_links).url)
             stream = None
+            if whole and _waits(whole):
+                await self._reply(question, whole)
             with contextlib.suppress(aiohttp.ClientError, Refused, TimeoutError):
                 async with asyncio.timeout(3):
                     if whole:
                         stream = await client.subscribe(whole.task["id"], whole.ids[-1] or "0")
                     else:
                         stream = await client.using({"Idempotency-Key": question}).open(question)
-                    await stream.read()
+                    await stream.read(_waits)
             if stream:
                 stream.close()
             if whole and stream:
@@ -89,25 +107,59 @@ class Chaos:
             await asyncio.sleep(0.02)
         return whole
 
+    async def _reply(self, question, stream):
+        """Replies to every question so far, the closed ones too, each with its one messageId."""
+
+        async def send(link, asked):
+            text = f"{question} reply to {text_of(asked)}"
+            about = {"messageId": text, "metadata": {"reply_to": asked["messageId"]}}
+            with contextlib.suppress(aiohttp.ClientError, Refused, TimeoutError):
+                async with asyncio.timeout(3):
+                    self.counts["replies sent"] += 1
+                    client = self.world.client(link.url)
+                    (await client.open(text, taskId=stream.task["id"], **about)).close()
+
+        for update in stream.updates:
+            if state_of(update) == "input-required":
+                asked = update["status"]["message"]
+                await asyncio.gather(*(send(link, asked) for link in self.client_links))
+
     def _check(self, question, stream, journal):
         assert len(stream.ids) == len(set(stream.ids)), "an event came twice"
-        answer = text_of(stream.answer) if state_of(stream.updates[-1]) == "completed" else ""
+        answer = stream.answer if stream.state == "completed" else {"parts": [], "metadata": {}}
+        text, marked = text_of(answer), answer["metadata"].get("agents_incomplete", [])
         failed = {event["source_agent"]: event["error"] for event in stream.progress("failed")}
         self.counts[f"tasks {stream.state}"] += 1
+        assert set(marked) <= {"forgets"}, (question, marked)
         for name, agent in self.agents.items():
             whole = "".join(_pieces(name, question))
-            assert answer.count(whole) == (name not in failed), (question, name, answer)
-            self.counts["calls failed" if name in failed else "calls answered"] += 1
-            if name not in failed:
+            given = "".join(re.findall(f"<{name} [^>]*>", text))
+            own = [task for task in agent.tasks.values() if _heard(task)[0] == question]
+            said = _dialogue(question) if name == "asks" else [question]
+            heard = [words for task in own for words in _heard(task)]
+            assert heard == said[: len(heard)], f"a message came twice or out of turn: {heard}"
+            self.counts["replies heard"] += len(heard[1:])
+            if name in failed:
+                assert not given, (question, name, text)
+                self._check_failure(name, failed[name], len(said) > 1, own, journal)
+            elif name in marked:
+                assert given in whole and given in text, f"a splice: {text}"
+                self.counts["calls marked as incomplete"] += 1
+            else:
+                assert given == whole and whole in text and heard == said, (question, name, text)
                 assert stream.texts[name] == whole, (question, stream.texts)
-                continue
-            own = [
-                id_ for id_, task in agent.tasks.items() if text_of(task["history"][0]) == question
-            ]
-            assert "outcome unknown" in failed[name], failed
-            assert not any(id_ in journal for id_ in own), (
-                f"a call with a task id was lost: {failed}"
-            )
+                self.counts["calls answered"] += 1
+
+    def _check_failure(self, name, error, was_replied_to, tasks, journal):
+        self.counts["calls failed"] += 1
+        if name == "forgets" and "incomplete" in error:
+            self.counts["calls failed rather than spliced"] += 1
+        elif not any(task["id"] in journal for task in tasks):
+            assert "outcome unknown" in error, (name, error)
+            self.counts["calls failed before their task id was stored"] += 1
+        else:
+            assert was_replied_to and "outcome unknown" in error, f"{name} was lost: {error}"
+            self.counts["calls failed while a reply was on its way"] += 1
 
     async def _cut_links(self):
         while True:
@@ -129,6 +181,33 @@ class Chaos:
                     server.process.send_signal(signal.SIGSTOP)
                     await asyncio.sleep(self.chance.uniform(0.5, 2.5) * self.lease)
                     server.process.send_signal(signal.SIGCONT)
+
+
+def _working(text):
+    return status("working", text)
+
+
+def _streaming(name, event=chunk):
+    def script(sent):
+        pace = random.Random(name + text_of(sent))
+        steps = ((event(piece), pace.uniform(0, 0.4)) for piece in _pieces(name, text_of(sent)))
+        return [*(step for pair in steps for step in pair), DONE]
+
+    return script
+
+
+def _dialogue(question):
+    """All that the agent that asks back must hear."""
+    replies = [] if int(question[1:]) % 3 else [f"{question} reply to {n}?" for n in (1, 2)]
+    return [question, *replies]
+
+
+def _heard(task):
+    return [text_of(sent) for sent in task["history"] if sent["role"] == "ROLE_USER"]
+
+
+def _waits(stream):
+    return bool(stream.updates) and stream.state == "input-required"
 
 
 def _pieces(name, question):

@@ -198,3 +198,5 @@ class Redis:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    close = stop
