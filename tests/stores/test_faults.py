@@ -19,9 +19,9 @@ from supervisor import Supervisor
 from supervisor.stores import store_at
 from supervisor.stores.base import FORMAT, Batch, Lost, Record
 from supervisor.stores.redis import link as redis_link
-from supervisor.stores.sqlite import schema
+from supervisor.stores.sqlite import SqliteStore, schema
 from tests.stores.conftest import add
-from tests.support.agent import DONE, chunk, says
+from tests.support.agent import DONE, chunk, never, says
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import Proxy, Redis, until
 
@@ -208,6 +208,38 @@ async def test_redis_failing_over_behind_one_address_is_outlasted(opened, world,
     address.port = second.port
     await asyncio.gather(*(add(store, f"new{n}") for n in range(5)))
     assert await (await opened(second.url)).exists("new4")
+
+
+async def test_a_task_that_redis_forgot_ends_its_streams_and_stops_its_agents(world, redis, logged):
+    agent = await world.agent([chunk("one "), never()])
+    settings = {"store": redis.url, "server": {"lease": 1}}
+    here, there = [await world.team(settings, x=agent) for _ in "12"]
+    own = await (await here.open("q")).read_to("x", "one ")
+    other = await (await there.subscribe(own.task["id"], "0")).read_to("x", "one ")
+    with redis_client.Redis.from_url(redis.url) as server:
+        server.flushdb()
+        server.script_flush()
+    for stream in (own, other):
+        assert (await stream.read()).state == "failed" and "is gone" in stream.last_words
+    assert await until(lambda: agent.cancels) == [*agent.tasks]
+    assert logged("Task is gone from the store") and not logged("Run was taken over")
+    assert await is_ready(here)
+
+
+async def test_a_list_with_artifacts_leaves_out_a_task_that_is_deleted_meanwhile(
+    world, monkeypatch
+):
+    team = await world.team({"store": "memory://"}, x=says("ok"))
+    gone, kept = [(await team.send(text))["id"] for text in "ab"]
+
+    async def search(store, query, real=SqliteStore.search):
+        found = await real(store, query)
+        await store.delete(gone)
+        return found
+
+    monkeypatch.setattr(SqliteStore, "search", search)
+    listed = await team.call("ListTasks", {"includeArtifacts": True})
+    assert [task["id"] for task in listed["tasks"] if task["artifacts"]] == [kept]
 
 
 async def test_followers_share_a_few_connections(opened, redis):
