@@ -92,13 +92,13 @@ class Link:
         self.older = bool(halfway) or found < FORMAT
 
     async def _migrate(self) -> None:
-        """Any number of replicas may do this at once, and it may be cut short anywhere."""
+        """Any number of replicas may do this at once, and it goes on where it was cut short."""
         await self._inspect()
-        if await self.call("migrate"):
-            after = b"-"
+        if after := await self.call("migrate"):
             while members := await self.redis.zrangebylex(PREFIX + "all", after, "+", 0, PAGE):
                 await self._adopt(keys.task_ids(members))
                 after = b"(" + members[-1]
+                await self.redis.set(PREFIX + "migrating", after, xx=True)
             await self.redis.delete(PREFIX + "migrating")
         self.older = False
 

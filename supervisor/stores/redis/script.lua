@@ -236,10 +236,10 @@ end
 -- The new format is stamped first, so that an older server refuses a store that is half migrated.
 local found = redis.call('GET', prefix .. 'format')
 if not found or (ARGV[3] == 'migrate' and tonumber(found) < tonumber(format)) then
-  if redis.call('EXISTS', prefix .. 'all') == 1 then redis.call('SET', prefix .. 'migrating', 1) end
+  if redis.call('EXISTS', prefix .. 'all') == 1 then redis.call('SET', prefix .. 'migrating', '-') end
   ops.ping()
 elseif found ~= format then return redis.error_reply('FORMAT ' .. found) end
 
-function ops.migrate() return redis.call('EXISTS', prefix .. 'migrating') end
+function ops.migrate() return redis.call('GET', prefix .. 'migrating') end
 
 return ops[ARGV[3]](unpack(ARGV, 4))
