@@ -17,10 +17,10 @@ _MODES = ("synthesis", "passthrough", "text", "direct", "failed", "rejected", "c
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = prometheus.CollectorRegistry()
-        prometheus.ProcessCollector(registry=self.registry)
-        self.registry.register(outlet.DROPPED)
-        ours: dict[str, Any] = {"namespace": "a2a_supervisor", "registry": self.registry}
+        self._registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=self._registry)
+        self._registry.register(outlet.DROPPED)
+        ours: dict[str, Any] = {"namespace": "a2a_supervisor", "registry": self._registry}
         timed: dict[str, Any] = {"labelnames": ["agent"], "buckets": _SECONDS, **ours}
         self.runs = Counter("runs", "Finished runs, by mode or end state", ["mode"], **ours)
         sizes = (0, 1, 2, 3, 5, 10)
@@ -40,13 +40,13 @@ class Metrics:
         for kind in TOKENS:
             self.tokens.labels(kind)
 
-    def text(self, up: Mapping[str, bool]) -> bytes:
-        """Every metric, but of the agents only those in `up`."""
+    def text(self, up: Mapping[str, bool], others: Collection[str]) -> bytes:
+        """Every metric, but of the agents only those in `up`, and `others` once called."""
         for agent, is_up in up.items():
             self._up.labels(agent).set(is_up)
             for metric in (self.latency, self.first_chunk, self.failures):
                 metric.labels(agent)
-        return prometheus.generate_latest(_View(self.registry, up))
+        return prometheus.generate_latest(_View(self._registry, [*up, *others]))
 
 
 class _View(prometheus.registry.Collector):

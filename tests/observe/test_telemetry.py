@@ -75,6 +75,14 @@ async def test_known_series_start_at_zero_and_a_caller_sees_only_its_agents(worl
         assert (values["agent_up", "payroll"], values["agent_up", "down"]) == (1, 0)
 
 
+async def test_tasks_that_wait_for_a_person_are_counted(world):
+    team = await world.team(x=[status("input-required", "?")])
+    first, _ = await team.send("q"), await team.send("q")
+    assert (await scrape(team))["waiting_tasks",] == 2
+    await team.cancel(first["id"])
+    assert (await scrape(team))["waiting_tasks",] == 1
+
+
 async def test_the_models_tokens_and_fallbacks_are_counted_once(world):
     settings = await Model(calls(x="?", y="?"), writes("Cut", finish="length")).start(world)
     team = await world.team(settings, x=says("a"), y=says("b"))

@@ -1,16 +1,31 @@
 """`/metrics`, for one caller."""
 
+import contextlib
+import math
+
+import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
+from protocol.errors import Unavailable
 from supervisor.engine import Engine
 from supervisor.observe.metrics import CONTENT_TYPE
+from supervisor.runs.tasks import Tasks
 from supervisor.server.gate import admitted
 
 
 async def serve_metrics(engine: Engine, request: Request) -> Response:
-    _, asker = admitted(request)
+    tasks, asker = admitted(request)
     sees_all = asker.caller.is_among(engine.settings.server.scrapers)
     seen = engine.team if sees_all else engine.team.open_to(asker.caller)
-    up = {agent.name: not agent.trouble for agent in seen}
-    return Response(engine.telemetry.text(up), media_type=CONTENT_TYPE)
+    up = {agent.name: not agent.trouble for agent in seen if not agent.procedure}
+    built_in = ["sql"] if engine.team.get("sql") is engine.team.sql else []
+    engine.telemetry.waiting.set(await _waiting(tasks))
+    return Response(engine.telemetry.text(up, built_in), media_type=CONTENT_TYPE)
+
+
+async def _waiting(tasks: Tasks) -> float:
+    """The other metrics matter most just when the store is away."""
+    with contextlib.suppress(Unavailable), anyio.move_on_after(1):
+        return await tasks.store.waiting()
+    return math.nan
