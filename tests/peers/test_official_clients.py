@@ -141,6 +141,26 @@ async def test_a_question_with_a_form_ends_the_stream_and_a_reply_finishes_the_t
     assert (done.state, text_of(done.answer)) == ("completed", "Deployed.")
 
 
+async def test_a_workflow_takes_inputs_and_an_approval_and_its_result_can_be_attached(front):
+    steps = [
+        {"id": "apps", "agent": "x", "ask": "Apps in {env}", "show": False},
+        {"id": "names", "sql": "SELECT name FROM apps"},
+        {"agent": "y", "attach": ["names"], "approve": True},
+    ]
+    flow = {"inputs": {"env": {"type": "string"}}, "steps": steps}
+    apps = says(data({"apps": [{"name": "web", "secret": "s"}]}))
+    await front.start({"workflows": {"w": flow}}, x=[apps], y=[says("Filed.")])
+    task = await front.send("@w")
+    for reply in (data({"env": "prod"}), data({"approve": True})):
+        assert state_of(task) == "input-required" and not front.agents["y"].messages
+        about = {"reply_to": task["status"]["message"]["messageId"]}
+        task = await front.send(reply, taskId=task["id"], metadata=about)
+    assert task["artifacts"][0]["metadata"]["agents_consulted"] == ["sql", "y"]
+    await front.stream("@y", contextId=task["contextId"], metadata={"attach": ["names"]})
+    handed = [sent["parts"][1]["data"] for sent in front.agents["y"].messages]
+    assert handed == [[{"name": "web"}]] * 2 and front.agents["x"].questions == ["Apps in prod"]
+
+
 async def test_a_subscriber_catches_up_and_follows_to_the_end(front):
     go = asyncio.Event()
     await front.start(x=[[chunk("one "), go, chunk("two"), DONE]])

@@ -11,10 +11,13 @@ from protocol.errors import InvalidParams, UnsupportedOperation
 from protocol.models import ACTIVE, TERMINAL, PushConfig, StreamResponse, Task, TaskPage
 from protocol.routes import Stream
 from supervisor.core import wire
-from supervisor.core.events import Finished
+from supervisor.core.events import Finished, Wishes
 from supervisor.core.history import History, Position, task_of
 from supervisor.runs.tasks import Asker, Hook, Query, Record, Tasks
 from supervisor.server.doors.leaving import Interrupted
+from supervisor.settings.values import listed
+
+_EXTENSIONS = ("a2a-extensions", "x-a2a-extensions")
 
 
 class Handler:
@@ -94,7 +97,15 @@ class Handler:
     async def _accept(self, request: params.Send) -> History:
         config = request.configuration and request.configuration.task_push_notification_config
         hook = Hook(config.model(""), self._version) if config else None
-        return await self._tasks.send(self._asker, request.message.model(), hook)
+        return await self._tasks.send(
+            self._asker, request.message.model(), hook, self._wishes(request)
+        )
+
+    def _wishes(self, request: params.Send) -> Wishes:
+        headers = (self._asker.headers.get(name, "") for name in _EXTENSIONS)
+        asked = [*listed(",".join(headers)), *request.message.extensions]
+        modes = request.configuration.accepted_output_modes if request.configuration else []
+        return Wishes(request.metadata, list(dict.fromkeys(asked)), modes)
 
     async def _events(
         self,

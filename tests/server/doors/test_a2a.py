@@ -85,6 +85,23 @@ async def test_enums_may_be_numbers_and_null_may_be_data(world):
     assert (await team.call("ListTasks", {"status": 0}))["totalSize"] == 1
 
 
+@pytest.mark.parametrize(
+    ("method", "header"), [("SendMessage", "A2A-Extensions"), ("message/send", "X-A2A-Extensions")]
+)
+async def test_a_requests_metadata_extensions_and_modes_reach_the_agent(world, method, header):
+    offers = {"streaming": True, "extensions": [{"uri": "urn:a"}, {"uri": "urn:b"}]}
+    agent = await world.agent(says("a"), card={"capabilities": offers})
+    team = await world.team(x={"url": agent.url, "forward_metadata": ["tenant"]})
+    sent = question("q", configuration={"acceptedOutputModes": ["text/csv"]})
+    await team.using({header: "urn:c, urn:b"}).call(method, {**sent, "metadata": {"tenant": 7}})
+    [got] = agent.calls("SendStreamingMessage")
+    assert (got["message"]["metadata"]["tenant"], agent.headers[0]["A2A-Extensions"]) == (
+        7,
+        "urn:b",
+    )
+    assert got["configuration"]["acceptedOutputModes"] == ["text/csv"]
+
+
 async def test_a_blocking_send_that_the_server_leaves_is_an_error_that_names_its_task(world):
     team = await world.team(x=(agent := await world.agent([never()])))
     sending = asyncio.create_task(team.send("q"))
