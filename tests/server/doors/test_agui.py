@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import DONE, artifact, chunk, data, says, status
+from tests.support.incident import INCIDENT, incident_agents
 from tests.support.model import Model, calls, writes
 
 MODULES = Path(__file__).parents[3] / ".peers/js/node_modules"
@@ -20,12 +21,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-async def run(team, *resumes):
+async def run(team, *steps, say="q", props=None):
     command = [
         "node",
         Path(__file__).with_name("agui_client.cjs"),
         f"{team.url}/ag-ui",
-        json.dumps(resumes),
+        json.dumps(steps),
+        json.dumps({"say": say, "props": props}),
     ]
     env = {**os.environ, "NODE_PATH": str(MODULES)}
     done = await asyncio.to_thread(subprocess.run, command, env=env, capture_output=True, text=True)
@@ -85,3 +87,56 @@ async def test_a_cancelled_interrupt_cancels_the_task(world):
 async def test_everything_is_closed_before_a_run_fails(world):
     events, _ = await run(await world.team(x=[chunk("partial"), status("failed", "boom")]))
     assert events[-1]["type"] == "RUN_ERROR" and "boom" in events[-1]["message"]
+
+
+def resolved(payload, **more):
+    return {"status": "resolved", "payload": payload, **more}
+
+
+def interrupts(events):
+    return [own for event in events for own in event.get("outcome", {}).get("interrupts", [])]
+
+
+async def test_a_resume_of_a_closed_interrupt_replays_what_came_of_it(world):
+    x = await world.agent([status("input-required", "Run tests?")], says("ran"))
+    y = await world.agent([status("input-required", "Drop prod?")], says("kept"))
+    late = [resolved("yes", elsewhere=resolved(word)) for word in ("yes", "no")]
+    events, messages = await run(await world.team(x=x, y=y), *late, resolved("yes"))
+    assert [asked["message"] for asked in interrupts(events)] == ["Run tests?", "Drop prod?"]
+    assert (x.questions, y.questions) == (["q", "yes"], ["q", "no"])
+    assert contents(messages, "assistant") == ["## x\n\nran\n\n## y\n\nkept"]
+
+
+async def test_a_thread_goes_on_after_a_resume_that_fails(world):
+    scripts = [status("input-required", "?")], [status("failed", "boom")], says("again")
+    team = await world.team(x=await world.agent(*scripts))
+    unknown = {"interruptId": "gone:2", "status": "resolved"}
+    events, messages = await run(team, resolved("yes"), unknown, {"say": "q"})
+    errors = [event["code"] for event in events if event["type"] == "RUN_ERROR"]
+    assert errors == ["failed", "not-found"] and contents(messages, "assistant") == ["again"]
+
+
+async def test_a_workflow_asks_for_its_inputs_and_only_a_plain_yes_approves(world):
+    agents = await incident_agents(world)
+    flow = {**INCIDENT, "inputs": {"env": {"enum": ["staging", "prod"]}}}
+    team = await world.team({"workflows": {"incident": flow}}, **agents)
+    steps = resolved({"env": "prod"}), {"status": "resolved"}, resolved({"approved": True})
+    events, messages = await run(team, *steps, say="@incident")
+    form, approval, again = interrupts(events)
+    assert form["responseSchema"]["required"] == ["env"] and approval["reason"] == "confirmation"
+    assert approval["metadata"]["approval"] == again["metadata"]["approval"]
+    assert "Approve this call to jira?" in approval["message"] and len(agents["jira"].messages) == 1
+    [answer] = contents(messages, "assistant")
+    assert "Posted." in answer and "Three apps" not in answer
+    assert events[-1]["result"]["approvals"][0]["approved"] is True
+
+
+async def test_forwarded_props_are_the_messages_metadata(world):
+    agent = await world.agent(says("Filed"))
+    tickets = {"url": agent.url, "forward_metadata": ["tenant"]}
+    team = await world.team(apps=says(data([{"n": 1}])), tickets=tickets)
+    props = {"agents": ["tickets"], "attach": ["apps"], "tenant": "acme", "theme": "dark"}
+    await run(team, {"say": "file those", "props": props}, say="@apps")
+    [sent] = agent.messages
+    assert sent["parts"][1]["data"] == [{"n": 1}]
+    assert sent["metadata"]["tenant"] == "acme" and "theme" not in sent["metadata"]
