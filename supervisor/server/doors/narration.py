@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from protocol.models import WAITING, text_of
+from protocol.models import text_of
 from supervisor.core import events as ev
 from supervisor.core import markdown
 from supervisor.core.run import Run
+from supervisor.core.sections import closing
+from supervisor.server.doors import worded_forms
 
 _SURE = 200
 """Characters after which a draft is taken for the answer rather than a preface to more calls."""
@@ -29,7 +31,9 @@ class Progress:
         ):
             self._queue.setdefault(event.call, []).append(event)
             yield from self._advance()
-        elif isinstance(event, ev.Paused):
+        elif isinstance(event, ev.Settled) and event.reason and not self._floor:
+            yield f"Step {markdown.escape(f'{event.step} {event.outcome}: {event.reason}')}\n\n"
+        elif isinstance(event, ev.Paused) and event.call:
             self._queue.pop(event.call, None)
             if event.call == self._floor:
                 self._floor = ""
@@ -78,13 +82,18 @@ class Content:
         new, self._sent = self._draft[len(self._sent) :], self._draft
         return new
 
-    def finish(self, run: Run) -> str:
+    def finish(self, run: Run, last_line: str) -> str:
         """What is left to send, once the task has ended or has a question."""
-        parts = run.status["message"]["parts"] if "message" in run.status else []
-        if run.answer:
-            whole = markdown.render(run.answer.artifact["parts"], run.answer.artifact["metadata"])
-        else:
-            whole = markdown.render(parts) if run.state in WAITING else text_of(parts)
+        whole = _outcome(run)
+        whole += last_line and closing(whole) + last_line
         if whole.startswith(self._sent):
             return whole[len(self._sent) :]
-        return f"\n\n---\n\n*The draft above was abandoned.*\n\n{whole}"
+        return f"{closing(self._sent)}\n\n---\n\n*The draft above was abandoned.*\n\n{whole}"
+
+
+def _outcome(run: Run) -> str:
+    if run.answer:
+        return markdown.render(run.answer.artifact["parts"], run.answer.artifact["metadata"])
+    if run.waiting and run.pause:
+        return markdown.render(worded_forms.ask(run.waiting, run.pause.kind))
+    return text_of(run.status["message"]["parts"]) if "message" in run.status else ""

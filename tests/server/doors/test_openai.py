@@ -7,6 +7,7 @@ import openai
 import pytest
 
 from tests.support.agent import DONE, artifact, chunk, data, says, status
+from tests.support.chat import say, turns, visible
 from tests.support.model import Model, calls, writes
 
 
@@ -18,21 +19,6 @@ def chat(world):
         return await world.stack.enter_async_context(client)
 
     return connect
-
-
-def turns(*texts):
-    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
-
-
-async def say(client, *texts, **options):
-    completion = await client.chat.completions.create(
-        model="any", messages=turns(*texts), **options
-    )
-    return completion.choices[0].message.content
-
-
-def visible(content):
-    return content.partition("\n\n[//]: #")[0]
 
 
 @pytest.mark.parametrize("stream", [False, True])
