@@ -16,7 +16,7 @@ from supervisor.core.decoding import decode
 
 _TYPES = ("text/csv", "application/csv", "text/tab-separated-values")
 _HEAD = 32_768  # How much of a file shows its layout.
-_MAX_CELLS = 20_000_000
+_MAX_COLUMNS, _MAX_CELLS = 20_000, 20_000_000
 _WRAPPING = re.compile(r'\A(?:"?sep=."?|```\w*)[\r\n]+')
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.I)
 
@@ -30,8 +30,9 @@ def read(part: Part) -> list[Json]:
     """The rows under the header. Numbers are numbers, and empty cells are null."""
     delimiter, header, lines = _layout(_text(_content(part)))
     body = list(lines)
-    if len(body) * max(map(len, [header, *body])) > _MAX_CELLS:
-        raise Unreadable(f"it has more than {_MAX_CELLS:,} cells")
+    width = max(map(len, [header, *body]))
+    if width > _MAX_COLUMNS or len(body) * width > _MAX_CELLS:
+        raise Unreadable(f"it has more than {_MAX_COLUMNS:,} columns or {_MAX_CELLS:,} cells")
     columns = [c for c in zip_longest(header, *body, fillvalue="") if any(c)]
     names = _names([column[0] for column in columns])
     values = cells.read([column[1:] for column in columns], delimiter)

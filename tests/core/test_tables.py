@@ -102,6 +102,7 @@ def test_no_cell_is_lost_to_a_repeated_or_missing_heading():
         (file("a;b\nx;1.234\n"), "1.234 may have decimals or thousands"),
         (file("a,b\n1,2\n3,4\n5,6,7\n"), "row 3 has more cells than the header"),
         (file(b"PK\3\4 and so on"), "a workbook or an archive; save it as CSV"),
+        (file("a," * 20_000), "more than 20,000 columns"),
         ({"url": "https://example.com/a.csv", "mediaType": "text/csv"}, "links are not fetched"),
     ],
 )
