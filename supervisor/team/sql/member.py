@@ -16,7 +16,7 @@ from supervisor.team.sql.syntax import SqlError, inspect
 MENTION = re.compile(r"\s*@sql(?![\w.@/-]):?\s*", re.I)
 """How a text opens that is a query."""
 
-_FENCED = re.compile(r"(`+)(?:sql\w*)?\s(.*)\1", re.S | re.I)
+_FENCE = re.compile(r"(`+)(?:sql\w*)?", re.I)
 
 
 class SqlMember(Member):
@@ -60,5 +60,5 @@ class SqlMember(Member):
 def _query_in(text: str) -> str:
     """People and models put a query in a code fence."""
     text = text[mention.end() :] if (mention := MENTION.match(text)) else text
-    fence = _FENCED.fullmatch(text.strip()) if text.lstrip().startswith("```") else None
-    return (fence[2] if fence else text).strip()
+    fence = _FENCE.match(text := text.strip())
+    return text[fence.end() :].removesuffix(fence[1]).strip() if fence else text
