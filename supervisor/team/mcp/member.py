@@ -112,7 +112,8 @@ class McpMember(Member):
         return CallError("it no longer waits for this reply; ask again")
 
     async def _ask(self, request: Request, sink: Sink, **more: object) -> Turn:
-        meta = {**request.metadata, **request.trace}
+        attached = {"a2a-supervisor/attached": request.attached} if request.attached else {}
+        meta = {**request.metadata, **request.trace, **attached}
         call = {"name": request.tool, "arguments": request.arguments, "meta": meta, **more}
         turn = await self._send(request, sink, call)
         return await self._send(request, sink, call) if isinstance(turn, SessionLost) else turn
