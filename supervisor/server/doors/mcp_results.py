@@ -1,0 +1,146 @@
+"""A run as an MCP client sees it: progress, a form to fill in, or a tool's result."""
+
+from typing import Any
+from urllib.parse import quote
+
+import mcp_types as types
+
+from protocol import codec
+from protocol.dialects import obj
+from protocol.models import ACTIVE, Json, Part, State, is_plain_data, media_type, text_of
+from supervisor.core import events as ev
+from supervisor.core import forms, inputs, markdown, passwords
+from supervisor.core.run import Run
+
+_APPROVAL = {
+    "properties": {"approve": {"type": "boolean"}, "reason": {"type": "string"}},
+    "required": ["approve"],
+}
+_FREE = {"properties": {"reply": {"type": "string"}}, "required": ["reply"]}
+_SIMPLE = ("string", "number", "integer", "boolean")
+
+
+def progress(event: ev.Event) -> str:
+    match event:
+        case ev.Started():
+            return f"Asking {event.agent}"
+        case ev.Activity() | ev.Chunk() if event.text.strip():
+            return f"{event.agent}: {event.text.strip()[:200]}"
+        case ev.Ended():
+            return f"{event.agent} {'answered' if event.reply else 'failed'}"
+    return ""
+
+
+def result(run: Run, how_to_go_on: str) -> tuple[list[types.ContentBlock], Json]:
+    """The content, and the structured content. Some clients show a model only one of the two."""
+    parts = run.status["message"]["parts"] if "message" in run.status else []
+    about: Json = {}
+    if run.answer:
+        parts, about = run.answer.artifact["parts"], run.answer.artifact["metadata"]
+    text = markdown.render([part for part in parts if "text" in part], about)
+    content: list[types.ContentBlock] = [types.TextContent(text=text)] if text else []
+    content += [_block(part) for part in parts if "text" not in part]
+    note = how_to_go_on or f'To follow up, pass conversation "{run.context_id}".'
+    structured: Json = {"text": f"{text}\n\n{note}" if how_to_go_on else text}
+    if data := [part["data"] for part in parts if is_plain_data(part)]:
+        structured["data"] = data[0] if len(data) == 1 else data
+    ids = {"conversation": run.context_id, "task": run.id, "state": run.state.label}
+    return [*content, types.TextContent(text=note)], {**structured, **ids, "metadata": about}
+
+
+def how_to_go_on(run: Run, can_elicit: bool) -> str:
+    """For a model, when the task has not ended."""
+    ask = f'call ask with conversation "{run.context_id}"'
+    look = f'{ask} and the question ""'
+    if run.state in ACTIVE:
+        return f"The server stopped, and the task goes on elsewhere. For its answer, {look}."
+    if not (pause := run.pause):
+        return ""
+    if not pause.approval and _has_password(run):
+        return f"A password is typed on the chat page, never here. After that, {look}."
+    if not pause.approval:
+        return f"Put this to the user, then {ask} and their reply as the question."
+    decline = f'To decline, {ask} and the question "no".'
+    if pause.approval.rule.approvers or can_elicit:
+        return f"Only a person can approve this. To see how it stands, {look}. {decline}"
+    arguments = {"conversation": run.context_id, "approval": pause.approval.id, "call": call(run)}
+    written = codec.dumps(arguments).decode()
+    return f"Show this to the user. Only if they agree, call approve with {written}. {decline}"
+
+
+def call(run: Run) -> str:
+    """What waits for approval, in a line for the client's own confirmation to show."""
+    assert run.pause
+    about = inputs.first_data(run.pause.shown)
+    target = ".".join(filter(None, [about["agent"], about["tool"]]))
+    count = f" ({len(about['calls'])} calls)" if "calls" in about else ""
+    values = " ".join(f"{k}={markdown.cell(v)}" for k, v in obj(about["arguments"]).items())
+    line = " ".join(f"{target}{count}: {about['question']} {values}".split())
+    return line if len(line) <= 500 else f"{line[:500]}…"
+
+
+def elicitation(run: Run) -> types.ElicitRequest | None:
+    """The open question as a form, unless this client's user cannot settle it with one."""
+    pause = run.pause
+    if not pause or run.state != State.INPUT_REQUIRED or _has_password(run):
+        return None
+    if pause.approval and pause.approval.rule.approvers:
+        return None
+    schema = _schema(run)
+    fields = {name: _flat(obj(field)) for name, field in schema["properties"].items()}
+    required = [name for name in inputs.required(schema) if name in fields]
+    form = {"type": "object", "properties": fields, "required": required}
+    message = text_of(_shown(run)) or "Please fill this in."
+    return types.ElicitRequest(
+        params=types.ElicitRequestFormParams(message=message, requested_schema=form)
+    )
+
+
+def reply(run: Run, content: Json) -> list[Part]:
+    """A filled-in form as the reply to the open question."""
+    if (schema := _schema(run)) is _FREE:
+        return [{"text": str(content.get("reply", ""))}]
+    if schema is _APPROVAL:
+        return [{"data": content}]
+    fields = schema["properties"]
+    values = {
+        name: inputs.typed(value, obj(fields.get(name))) if isinstance(value, str) else value
+        for name, value in content.items()
+    }
+    return forms.reply_parts(_shown(run), values)
+
+
+def _shown(run: Run) -> list[Part]:
+    return run.waiting.parts if run.waiting else []
+
+
+def _schema(run: Run) -> Json:
+    return _APPROVAL if run.pause and run.pause.approval else forms.schema_of(_shown(run)) or _FREE
+
+
+def _has_password(run: Run) -> bool:
+    return bool(passwords.fields_of(_schema(run)))
+
+
+def _flat(field: Json) -> Json:
+    """A form has only simple fields, so any other is typed as JSON."""
+    words = {k: field[k] for k in ("title", "description") if isinstance(field.get(k), str)}
+    choices: Any = field.get("enum")
+    if isinstance(choices, list) and choices:
+        return {"type": "string", "enum": list(map(str, choices)), **words}
+    return {"type": field["type"] if field.get("type") in _SIMPLE else "string", **words}
+
+
+def _block(part: Part) -> types.ContentBlock:
+    if "data" in part:
+        return types.TextContent(text=codec.dumps(part["data"]).decode())
+    kind, name = media_type(part) or "application/octet-stream", markdown.file_name(part)
+    if "url" in part:
+        return types.ResourceLink(uri=part["url"], name=name, mime_type=kind)
+    if kind.startswith("image/"):
+        return types.ImageContent(data=part["raw"], mime_type=kind)
+    if kind.startswith("audio/"):
+        return types.AudioContent(data=part["raw"], mime_type=kind)
+    uri = f"attachment:///{quote(name, safe='')}"
+    blob = types.BlobResourceContents(uri=uri, mime_type=kind, blob=part["raw"])
+    return types.EmbeddedResource(resource=blob)

@@ -1,0 +1,93 @@
+"""The tools that the MCP door offers, and the message that a call of one comes to."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import mcp_types as types
+from pydantic import Field
+
+from protocol import params
+from protocol.models import Json
+from supervisor.core.sheets import distinct
+from supervisor.team.member import Member
+
+_QUESTION = {"type": "string", "description": "The question, or the reply to a question back"}
+_CONVERSATION = {"type": "string", "description": "An earlier answer's conversation, to go on"}
+_DATA = {"type": "object", "description": "Values to send with it, such as a tool's arguments"}
+_AGENTS = {"type": "array", "items": {"type": "string"}, "description": "Ask only these"}
+_CALL = {"type": "string", "description": "The call, exactly as it was given to you"}
+
+
+class Asked(params.Params):
+    question: str = ""
+    agents: list[str] = Field([], max_length=params.MAX_ITEMS)
+    conversation: params.Id = ""
+    data: Json | None = None
+    tool: str = ""
+
+    @property
+    def parts(self) -> list[Any]:
+        text = [{"text": self.question}] if self.question.strip() else []
+        return text if self.data is None else [*text, {"data": self.data}]
+
+
+class Approved(params.Params):
+    conversation: params.Id
+    approval: str
+    call: str
+
+
+def by_tool_name(members: Iterable[Member]) -> dict[str, Member]:
+    """Models take only short ASCII names."""
+    listed = list(members)
+    names = [re.sub(r"[^\w-]", "_", m.options.tool_name or m.name, flags=re.A)[:60] for m in listed]
+    return dict(zip(distinct(["ask", "approve", *names])[2:], listed, strict=True))
+
+
+def listing(members: dict[str, Member], about: str, can_elicit: bool) -> list[types.Tool]:
+    names = ", ".join(member.name for member in members.values())
+    fields = {"question": _QUESTION, "agents": _AGENTS, "data": _DATA}
+    ask = _tool("ask", f"Asks a team of agents: {names}. {about}".strip(), fields, ["question"])
+    tools = [ask, *(_own_tool(name, member) for name, member in members.items())]
+    return tools if can_elicit else [*tools, _approve()]
+
+
+def read(member: Member | None, arguments: Json) -> Asked:
+    """A call of `ask`, or of a member's own tool. Raises `InvalidParams`."""
+    if member and member.procedure:
+        inputs = member.procedure.schema["properties"]
+        data = {key: value for key, value in arguments.items() if key in inputs}
+        rest = {key: value for key, value in arguments.items() if key not in inputs}
+        arguments = {"question": member.name, **rest, "data": data or None}
+    asked = params.parse(Asked, arguments)
+    if member:
+        asked.agents = [f"{member.name}.{asked.tool}" if asked.tool else member.name]
+        asked.question = asked.question or asked.tool
+    return asked
+
+
+def _own_tool(name: str, member: Member) -> types.Tool:
+    about = member.description or f"Asks {member.name}"
+    if member.procedure:
+        schema = member.procedure.schema
+        question = {"question": {"type": "string", "description": "What it is for"}}
+        return _tool(name, about, question | schema["properties"], schema["required"])
+    fields: Json = {"question": _QUESTION, "data": _DATA}
+    if member.tools:
+        fields["tool"] = {"type": "string", "enum": list(member.tools)}
+    return _tool(name, about, fields, ["question"])
+
+
+def _approve() -> types.Tool:
+    about = "Approves a call that waits. Use it only after the user has seen the call and agreed."
+    fields = {"approval": {"type": "string"}, "call": _CALL}
+    tool = _tool("approve", about, fields, ["conversation", "approval", "call"])
+    tool.annotations = types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
+    return tool
+
+
+def _tool(name: str, description: str, fields: Json, required: list[str]) -> types.Tool:
+    properties = fields | {"conversation": fields.get("conversation", _CONVERSATION)}
+    schema = {"type": "object", "properties": properties, "required": required}
+    return types.Tool(name=name, description=description, input_schema=schema)
