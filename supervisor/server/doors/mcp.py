@@ -1,0 +1,71 @@
+"""The MCP front door, as HTTP. It keeps no session, so any replica can answer any request."""
+
+import importlib
+
+import anyio
+from starlette.requests import Request
+from starlette.types import Message, Receive, Scope, Send
+
+from protocol import codec
+from protocol.errors import A2AError, MethodNotFound
+from protocol.responses import HttpLimits, error_response, read_json
+from supervisor.engine import Engine
+from supervisor.errors import MissingExtra
+from supervisor.server.gate import admitted
+
+_SERVER = "supervisor.server.doors.mcp_server"
+
+
+class Door:
+    def __init__(self, engine: Engine, limits: HttpLimits) -> None:
+        self._engine, self._limits = engine, limits
+        self._is_loaded = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            body = await read_json(request, self._limits)
+            await self._load()
+        except A2AError as error:
+            rpc = {"jsonrpc": "2.0", "id": None, "error": error.as_jsonrpc()}
+            await error_response(error, rpc)(scope, receive, send)
+        else:
+            await self._serve(request, body, send)
+
+    async def _serve(self, request: Request, body: object, send: Send) -> None:
+        from supervisor.server.doors.mcp_server import Visit
+
+        visit = Visit(self._engine, *admitted(request), body)
+        unread: list[Message] = [{"type": "http.request", "body": codec.dumps(body)}]
+        has_left = False
+
+        async def replay() -> Message:
+            nonlocal has_left
+            message = unread.pop() if unread else await request.receive()
+            has_left = message["type"] == "http.disconnect"
+            return message
+
+        async def exactly(message: Message) -> None:
+            if "headers" in message:
+                headers = [pair for pair in message["headers"] if pair[0] != b"content-length"]
+                message = {**message, "headers": headers}
+            elif "body" in message:
+                message = {**message, "body": visit.filled(message["body"])}
+            with anyio.move_on_after(self._limits.stall):
+                await send(message)
+                return
+            dropped.cancel()
+
+        with anyio.CancelScope() as dropped:
+            await visit.serve(request.scope, replay, exactly)
+        if has_left:
+            await visit.on_leaving()
+
+    async def _load(self) -> None:
+        """In a thread, since importing the SDK would hold up every stream for a second."""
+        if not self._is_loaded:
+            try:
+                await anyio.to_thread.run_sync(importlib.import_module, _SERVER)
+            except ImportError:
+                raise MethodNotFound(str(MissingExtra("/mcp", "mcp"))) from None
+            self._is_loaded = True

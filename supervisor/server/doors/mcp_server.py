@@ -1,0 +1,195 @@
+"""One MCP request, served by the official SDK.
+
+What a tool call says was written by a model, so it never approves. A person does that in a form,
+or for a client with no forms, by allowing the separate tool `approve`.
+"""
+
+import contextlib
+import math
+import sys
+import time
+from dataclasses import replace
+from importlib import metadata
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.types import Receive, Scope, Send
+
+from protocol import codec, params
+from protocol.dialects import obj
+from protocol.errors import A2AError, InvalidParams
+from protocol.models import ACTIVE, WAITING, Json, State, new_id
+from supervisor.core import events as ev
+from supervisor.core.history import History
+from supervisor.core.inputs import NO
+from supervisor.core.run import Run
+from supervisor.engine import Engine
+from supervisor.runs.tasks import Asker, Tasks
+from supervisor.server.doors import content, mcp_results, mcp_tools
+from supervisor.team.member import Member
+
+Context = ServerRequestContext[Any]
+
+_VERSION = metadata.version("a2a-supervisor")
+_VIA = "via_supervisors"
+_FORM = "form"
+
+
+class Visit:
+    def __init__(self, engine: Engine, tasks: Tasks, asker: Asker, body: Any) -> None:
+        self._engine, self._tasks, self._asker = engine, tasks, asker
+        self._params = obj(obj(body).get("params"))  # The SDK's copy has its decimals rounded.
+        self._marker, self._structured = new_id(), b""
+        self._cancellable: Run | None = None
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        settings = self._engine.settings
+        server: Server[Any] = Server(
+            settings.name,
+            version=_VERSION,
+            instructions=settings.description or None,
+            get_tool_input_schema=lambda _: None,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+        )
+        # The gate has checked the Host and the origin, and the body has been measured.
+        manager = StreamableHTTPSessionManager(
+            server, stateless=True, max_request_body_size=sys.maxsize
+        )
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
+
+    def filled(self, sent: bytes) -> bytes:
+        """Structured content goes round the SDK, which would round its decimals."""
+        return sent.replace(b'{"%b":0}' % self._marker.encode(), self._structured)
+
+    async def on_leaving(self) -> None:
+        if (run := self._cancellable) and run.state in ACTIVE:
+            with contextlib.suppress(A2AError):
+                await self._tasks.cancel(self._asker, run.id)
+
+    async def _members(self) -> dict[str, Member]:
+        await self._engine.team.settled()
+        return mcp_tools.by_tool_name(self._engine.team.open_to(self._asker.caller))
+
+    async def _list(self, context: Context, _: object) -> types.ListToolsResult:
+        about = self._engine.settings.description
+        tools = mcp_tools.listing(await self._members(), about, _can_elicit(context))
+        return types.ListToolsResult(tools=tools)
+
+    async def _call(
+        self, context: Context, call: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        try:
+            history, may_ask = await self._begin(context, call)
+        except A2AError as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        await self._follow(context, history)
+        run, can_elicit = history.run, _can_elicit(context)
+        if can_elicit and may_ask and (form := mcp_results.elicitation(run)):
+            # Only ids, which are checked against the caller, so replicas share no key.
+            state = f"{run.id} {run.asked_in[-1]}"
+            return types.InputRequiredResult(input_requests={_FORM: form}, request_state=state)
+        blocks, structured = mcp_results.result(run, mcp_results.how_to_go_on(run, can_elicit))
+        self._structured = codec.dumps(structured)
+        is_error = run.state not in (State.COMPLETED, *WAITING)
+        return types.CallToolResult(
+            content=blocks, structured_content={self._marker: 0}, is_error=is_error
+        )
+
+    async def _begin(
+        self, context: Context, call: types.CallToolRequestParams
+    ) -> tuple[History, bool]:
+        """The task, and whether its next question may be put as a form."""
+        arguments, members = obj(self._params.get("arguments")), await self._members()
+        if call.request_state:
+            return await self._hear(call.request_state, (call.input_responses or {}).get(_FORM))
+        if call.name == "approve" and not _can_elicit(context):
+            return await self._approve(params.parse(mcp_tools.Approved, arguments)), False
+        if call.name != "ask" and call.name not in members:
+            known = ", ".join(["ask", *members])
+            raise MCPError(
+                types.INVALID_PARAMS, f"unknown tool {call.name[:100]!r}; known: {known}"
+            )
+        return await self._ask(mcp_tools.read(members.get(call.name), arguments)), True
+
+    async def _ask(self, asked: mcp_tools.Asked) -> History:
+        last = await self._latest(asked.conversation)
+        if not asked.parts:
+            if not last:
+                raise InvalidParams("question: it is empty")
+            return last
+        if last and (pause := last.run.pause) and asked.agents in ([], last.run.accepted.named):
+            if not pause.approval:
+                return await self._reply(last.run, asked.parts)
+            declines = NO.fullmatch(asked.question.strip())
+            return await self._reply(last.run, [{"data": {"approve": False}}]) if declines else last
+        meta = obj(self._params.get("_meta"))
+        about = {"agents": asked.agents, _VIA: meta.get(_VIA)}
+        about = {key: value for key, value in about.items() if value}
+        message = content.message(asked.parts, contextId=asked.conversation, metadata=about)
+        # As nested, it decides nothing even if `resume_by_context` makes a reply of it.
+        asker = replace(self._asker, nested=True)
+        return await self._tasks.send(asker, message, wishes=ev.Wishes(meta))
+
+    async def _approve(self, approved: mcp_tools.Approved) -> History:
+        last = await self._latest(approved.conversation)
+        approval = last and last.run.pause and last.run.pause.approval
+        if not (last and approval and approval.id == approved.approval):
+            raise InvalidParams("approval: that is not what this conversation waits for")
+        if approved.call != (call := mcp_results.call(last.run)):
+            raise InvalidParams(f"call: the user must see what they approve, which is: {call}")
+        return await self._reply(last.run, [{"data": {"approve": True}}])
+
+    async def _hear(self, state: str, response: object) -> tuple[History, bool]:
+        task_id, _, asked_in = state.partition(" ")
+        run = (history := await self._tasks.load(self._asker, task_id[:100])).run
+        if not (run.pause and asked_in in run.asked_in):
+            return history, True  # It is settled, perhaps by this very response.
+        if not isinstance(response, types.ElicitResult) or response.action == "cancel":
+            return history, False
+        if response.action == "accept":
+            return await self._reply(run, mcp_results.reply(run, response.content or {})), True
+        if run.pause.approval:
+            return await self._reply(run, [{"data": {"approve": False}}]), True
+        return await self._tasks.cancel(self._asker, run.id), False
+
+    async def _reply(self, run: Run, parts: list[Any]) -> History:
+        about: Json = {"taskId": run.id, "metadata": {"reply_to": run.asked_in[-1]}}
+        return await self._tasks.send(self._asker, content.message(parts, **about))
+
+    async def _latest(self, conversation: str) -> History | None:
+        record = conversation and await self._tasks.latest(self._asker, conversation)
+        return await self._tasks.load(self._asker, record.id) if record else None
+
+    async def _follow(self, context: Context, history: History) -> None:
+        # From 2026 on, closing the stream is how a client cancels.
+        is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if is_modern or self._engine.settings.server.cancel_on_disconnect:
+            self._cancellable = history.run
+        count, last_chunk = 0, -math.inf
+        following = self._tasks.follow(history, stop_at_question=True)
+        async with contextlib.aclosing(following) as batches:
+            async for batch in batches:
+                for _, event in batch:
+                    if isinstance(event, ev.Chunk):  # Only as a sign of life.
+                        if time.monotonic() < last_chunk + 1:
+                            continue
+                        last_chunk = time.monotonic()
+                    if message := mcp_results.progress(event):
+                        await context.session.report_progress(count := count + 1, None, message)
+        self._cancellable = None
+
+
+def _can_elicit(context: Context) -> bool:
+    """Before 2026 a form needs a session, and so one replica."""
+    offered = context.session.client_capabilities
+    if not (
+        offered and offered.elicitation and context.protocol_version in MODERN_PROTOCOL_VERSIONS
+    ):
+        return False
+    return offered.elicitation.form is not None or offered.elicitation.url is None
