@@ -12,6 +12,8 @@ tools = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 tools[0]["description"] = "long " * 10_000
 tools.append({"name": "huge", "inputSchema": {"type": "object", "title": "x" * 100_000}})
 tools.append({"name": "line\nbreak", "inputSchema": {"type": "object"}})
+if "only" in FLAGS:  # Then come its result, or null for none, and a file that says it is at work.
+    tools = [{**tools[1], "name": "only", "annotations": {"readOnlyHint": True}}]
 
 
 def send(**message):
@@ -39,6 +41,10 @@ def call(request_id, name, arguments):
         form = {"type": "object", "properties": {}}
         asked = {"message": "Sure?", "requestedSchema": form}
         send(id=f"for {request_id}", method="elicitation/create", params=asked)
+    elif name == "only":
+        open(FLAGS[2], "w").close()
+        if result := json.loads(FLAGS[1]):
+            send(id=request_id, result=result)
     elif name == "result":
         print(f'{{"jsonrpc": "2.0", "id": {request_id}, "result": {arguments["json"]}}}')
     else:
@@ -61,6 +67,8 @@ for request in map(json.loads, sys.stdin):
         send(id=request["id"], result={"tools": tools[start : start + 4], **more})
     elif method == "tools/call":
         call(request["id"], params["name"], params["arguments"])
+    elif method == "notifications/cancelled" and "only" in FLAGS:
+        os.remove(FLAGS[2])
     elif method is None:
         send(id=int(request["id"][4:]), result=text(request.get("result") or request["error"]))
     elif "id" in request:

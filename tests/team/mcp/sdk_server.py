@@ -1,7 +1,7 @@
 """A server on the official Python SDK. As a program, it speaks on stdio."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
@@ -46,6 +46,24 @@ def make(calls):
     async def restart(app: str) -> None:
         """Restarts an app"""
         calls.append(f"restart {app}")
+
+    @server.tool(annotations=ToolAnnotations(idempotent_hint=True))
+    async def sync(app: str) -> str:
+        """Syncs an app"""
+        return await slow_at_first("sync")
+
+    @server.tool()
+    async def bill(app: str) -> str:
+        return await slow_at_first("bill")
+
+    async def slow_at_first(name):
+        calls.append(name)
+        await asyncio.sleep(100 if calls.count(name) == 1 else 0)
+        return f"Did {name}"
+
+    @server.tool(annotations=READS)
+    async def attached(ctx: Context) -> dict[str, Any]:
+        return ctx.request_context.meta["a2a-supervisor/attached"]
 
     @server.tool(annotations=READS)
     async def wait() -> str:

@@ -16,8 +16,8 @@ HERE = Path(__file__).parent
 JS = HERE.parents[2] / ".peers/js"
 
 
-async def python_http(world, calls=None, wrap=lambda app: app, **options):
-    server = sdk_server.make([] if calls is None else calls)
+async def python_http(world, calls=None, wrap=lambda app: app, server=None, **options):
+    server = server or sdk_server.make([] if calls is None else calls)
     app, started = server.streamable_http_app(), asyncio.Event()
 
     async def live():
