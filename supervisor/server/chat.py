@@ -1,15 +1,21 @@
-"""The chat page's files, and the one thing that it needs beyond A2A: the team with its health."""
+"""The chat page's files, and `/team`: who the caller is, and what they may ask."""
 
 from pathlib import Path
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from protocol.models import Json
 from protocol.responses import json_response
+from supervisor.core.caller import Caller
+from supervisor.core.wire import outline
 from supervisor.engine import Engine
 from supervisor.server.gate import admitted
+from supervisor.team.member import Member, Procedure, Tool
+from supervisor.team.team import Team
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -39,22 +45,53 @@ class PageFiles(StaticFiles):
 
 
 async def serve_team(engine: Engine, request: Request) -> Response:
-    _, asker = admitted(request)
+    caller = admitted(request)[1].caller
     await engine.team.settled()
-    agents = [
-        {
-            "name": agent.name,
-            "description": agent.description,
-            "examples": agent.examples[:10],
-            "healthy": agent.card is not None and not agent.trouble,
-            "problem": agent.trouble,
-        }
-        for agent in engine.team.open_to(asker.caller)
-    ]
-    who = {
-        "caller": asker.caller.label,
-        "callerId": asker.caller.id,
-        "groups": asker.caller.groups,
+    members = engine.team.open_to(caller)
+    body = {
+        "name": engine.settings.name,
+        "caller": caller.label,
+        "callerId": caller.id,
+        "groups": caller.groups,
         "signIn": request.scope["supervisor.way_in"],
+        "agents": [_agent(member) for member in members if not member.procedure],
+        "workflows": [
+            {**_about(member), **_procedure(member.procedure, engine.team, caller)}
+            for member in members
+            if member.procedure
+        ],
     }
-    return json_response({"name": engine.settings.name, **who, "agents": agents})
+    return json_response(body)
+
+
+def _about(member: Member) -> Json:
+    return {
+        "name": member.name,
+        "description": member.description,
+        "examples": member.examples[:10],
+    }
+
+
+def _agent(member: Member) -> Json:
+    healthy = member.card is not None and not member.trouble
+    tools = [_tool(member, tool) for tool in (member.tools or {}).values()]
+    return {**_about(member), "healthy": healthy, "problem": member.trouble, "tools": tools}
+
+
+def _tool(member: Member, tool: Tool) -> Json:
+    about = {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+    return {**about, "approve": member.needs_approval(tool)}
+
+
+def _procedure(procedure: Procedure, team: Team, caller: Caller) -> Json:
+    """A step whose member is closed to the caller is nameless, since its id may be that name."""
+    members = {step.name: team.of(step) for step in procedure.steps}
+    closed = [name for name, member in members.items() if not (member and member.admits(caller))]
+    ids = {name: f"restricted {number}" for number, name in enumerate(closed, 1)}
+    steps = []
+    for step in procedure.steps:
+        step = replace(step, after=[ids.get(name, name) for name in step.after])
+        if step.name in ids:
+            step = replace(step, name=ids[step.name], agent="restricted", tool="")
+        steps.append(outline(step))
+    return {"inputSchema": procedure.schema, "steps": steps}
