@@ -12,6 +12,8 @@ from supervisor.core.caller import GROUP, Caller, canonical
 from supervisor.observe import logs
 from supervisor.stores.base import Conversation, Place, Store
 
+__all__ = ["Conversation", "Conversations", "Place", "not_found"]
+
 T = TypeVar("T")
 
 _MAX_READERS = 100

@@ -13,9 +13,8 @@ from protocol.models import Json
 from supervisor.core.caller import Caller, canonical
 from supervisor.observe import logs
 from supervisor.server.jwts import Verifier
-from supervisor.server.sessions import Sessions
+from supervisor.server.sessions import Sessions, Values
 from supervisor.settings.auth import AuthSettings
-from supervisor.stores.base import Store
 
 _MAX_GROUPS = 1000
 
@@ -36,7 +35,7 @@ class Authenticator:
             return "none"
         return "provider" if not _token(headers) and self._sessions.key_in(headers) else "token"
 
-    async def identify(self, headers: Mapping[str, str], store: Store) -> Caller:
+    async def identify(self, headers: Mapping[str, str], store: Values) -> Caller:
         """Raises `Unauthenticated`, or `Unavailable` if the issuer's keys or the store are.
 
         The headers are read as Latin-1, so that an id keeps each byte of a proxy's user.

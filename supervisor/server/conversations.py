@@ -14,9 +14,8 @@ from protocol.errors import InvalidParams
 from protocol.models import Json, timestamp
 from protocol.responses import HttpLimits, json_response, read_json
 from supervisor.core.caller import Caller
-from supervisor.runs.conversations import not_found
+from supervisor.runs.conversations import Conversation, Place, not_found
 from supervisor.server.gate import admitted
-from supervisor.stores.base import Conversation, Place
 
 
 class _Search(params.Params):

@@ -4,6 +4,7 @@ secret, and a sign-out counts on all of them."""
 import hashlib
 import secrets
 from collections.abc import Mapping
+from typing import Protocol
 from urllib.parse import unquote
 
 import msgspec
@@ -12,11 +13,17 @@ from starlette.requests import cookie_parser
 from protocol.errors import Unauthenticated
 from supervisor.core.caller import Caller
 from supervisor.settings.auth import AuthSettings
-from supervisor.stores.base import Store
 
 SIGNED_OUT = "out"
 """The cookie's value after a sign-out."""
 _COOKIE = "a2a_supervisor_"
+
+
+class Values(Protocol):
+    """As much of the store as sessions need."""
+
+    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None: ...
+    async def value(self, key: str) -> bytes | None: ...
 
 
 class Sessions:
@@ -31,12 +38,12 @@ class Sessions:
             return ""
         return cookie_parser(headers.get("cookie", "")).get(self.cookie, "")
 
-    async def begin(self, store: Store, caller: Caller) -> str:
+    async def begin(self, store: Values, caller: Caller) -> str:
         key, life = secrets.token_urlsafe(32), self._settings.session_life
         await store.put_value(self._stored(key), msgspec.json.encode(caller), life)
         return key
 
-    async def caller(self, store: Store, headers: Mapping[str, str]) -> Caller:
+    async def caller(self, store: Values, headers: Mapping[str, str]) -> Caller:
         """Raises `Unauthenticated`, or `Unavailable` if the store is."""
         if not (found := await store.value(self._stored(self.key_in(headers)))):
             raise Unauthenticated("your session has ended; sign in again")
@@ -46,7 +53,7 @@ class Sessions:
             raise Unauthenticated("someone else has signed in here")
         return caller
 
-    async def end(self, store: Store, headers: Mapping[str, str]) -> Caller | None:
+    async def end(self, store: Values, headers: Mapping[str, str]) -> Caller | None:
         """Returns whose session it was, if there was one."""
         stored = self._stored(self.key_in(headers))
         if not (found := await store.value(stored)):
