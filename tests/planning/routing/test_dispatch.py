@@ -27,7 +27,7 @@ class Listed(Member):
 
 
 def dispatcher(*members, **settings):
-    team = Team("team", 60)
+    team = Team(Settings())
     for member in members:
         team.add(member)
     return Dispatcher(team, Settings(**settings))
