@@ -113,7 +113,7 @@ class Sessions:
         is_process = isinstance(self._transport, Stdio)
         if old and is_process:
             await old.ended.wait()
-            await anyio.sleep(0 if self._is_closed else self._next_start - time.monotonic())
+            await anyio.sleep(0 if self._is_closed else max(self._next_start - time.monotonic(), 0))
         began = time.monotonic()
         await session.run(self._transport.patience)
         self._all.discard(session)

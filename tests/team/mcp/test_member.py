@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -220,6 +221,14 @@ async def test_a_child_that_breaks_in_a_call_fails_it_and_is_started_again(world
     failure = await server.call(tool)
     assert said in failure.reason and not failure.undelivered
     assert (await server.call("pid")).text != before and not is_alive(before)
+
+
+async def test_a_child_that_dies_between_calls_comes_back_unasked(world, monkeypatch):
+    monkeypatch.setattr(sessions, "_FIRST_PAUSE", 0)
+    server = await start(world, rough())
+    os.kill(int((await server.call("pid")).text), signal.SIGKILL)
+    await until(lambda: server.member.problem == "it exited with code -9")
+    await until(lambda: not server.member.problem)
 
 
 async def test_a_child_that_keeps_dying_is_started_less_and_less_often(world, monkeypatch, logged):
