@@ -15,7 +15,10 @@ import uvicorn
 
 
 def listener(port=0):
-    return socket.create_server(("127.0.0.1", port))
+    sock = socket.create_server(("127.0.0.1", port))
+    # asyncio leaves this off for such a socket, and each response's body would wait 40 ms.
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return sock
 
 
 _given = set()
