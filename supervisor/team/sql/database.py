@@ -147,8 +147,9 @@ def _resolve(
     bare = {fold(token.name) for before, token in pairwise(tokens) if before.text != "."}
     # Unless it has these too, a subquery on it would take them from the outer table.
     shared = list(dict.fromkeys(name for names in full for name in names if name in bare))
-    guesses = [dict.fromkeys(empty, shared)]
-    for guess in guesses:
+    guess = dict.fromkeys(empty, shared)
+    tried = [guess]
+    while True:
         for table, names in guess.items():
             declared = ", ".join(map(quote, names)) or f"{quote(_REST)} BLOB_REST"
             database.execute(f"DROP TABLE IF EXISTS {quote(table)}")
@@ -156,9 +157,11 @@ def _resolve(
         try:
             return [row[2] for row in database.execute(f"PRAGMA table_info({quote(_VIEW)})")]
         except sqlite3.Error as error:
-            failure = error
-            guesses += [new for new in _mend(guess, str(error), full) if new not in guesses]
-    raise failure
+            if not (
+                guess := next((g for g in _mend(guess, str(error), full) if g not in tried), {})
+            ):
+                raise
+            tried.append(guess)
 
 
 def _mend(
