@@ -7,6 +7,7 @@ import sys
 
 import anyio
 import pytest
+import trustme
 from starlette.responses import Response
 
 from protocol import codec
@@ -122,6 +123,16 @@ async def test_a_cancel_reaches_the_tool_and_each_caller_has_their_own_headers(w
     await until(lambda: calls)
     waiting.cancel()
     await until(lambda: calls == ["wait", "stopped"])
+
+
+async def test_a_server_with_its_own_authority_is_trusted_only_by_ca(world):
+    authority, pem, ca = trustme.CA(), world.folder / "server.pem", world.folder / "ca.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(ca)
+    settings = await python_http(world, ssl_certfile=pem)
+    assert "certificate" in (await (await start(world, settings)).call("search", query="it")).reason
+    trusting = await start(world, settings | {"ca": str(ca)})
+    assert await trusting.call("search", query="it") == Reply("Found it")
 
 
 async def test_a_tool_that_writes_and_says_nothing_has_not_failed(world):
