@@ -80,7 +80,7 @@ def is_query(call: Call) -> bool:
     """Whether the built-in `sql` took it, and not an agent of that name."""
     last = call.reply.parts[-1] if call.reply and call.reply.parts else None
     is_ours = last is None or last.get("mediaType") == "text/x-sql"
-    return bool(call.step.sql) or (call.agent == "sql" and is_ours and not call.context_id)
+    return bool(call.step.sql) or (call.agent == "sql" and is_ours and not call.task_id)
 
 
 def reply_parts(reply: ev.Reply) -> list[Part]:

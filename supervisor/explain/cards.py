@@ -11,7 +11,7 @@ from protocol.dialects import obj
 from protocol.errors import Unavailable
 from protocol.models import Json
 from supervisor.stores.base import Store
-from supervisor.team.member import Member
+from supervisor.team.member import Member, Tool
 from supervisor.team.team import Team
 
 _KEY = "cards"
@@ -43,9 +43,14 @@ def _card(member: Member) -> Json:
     if not (card := member.card) or member.procedure:
         return {}
     skills = [_said(asdict(skill)) for skill in card.skills]
-    tools = [_said(asdict(tool)) for tool in (member.tools or {}).values()]
+    tools = [_tool(tool) for tool in (member.tools or {}).values()]
     about = {"name": card.name, "description": card.description}
     return _said({**about, "skills": skills, "tools": tools})
+
+
+def _tool(tool: Tool) -> Json:
+    about = {"name": tool.name, "description": tool.description}
+    return _said({**about, "input_schema": tool.schema, "read_only": tool.read_only})
 
 
 def _said(fields: Json) -> Json:
