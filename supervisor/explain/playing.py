@@ -1,0 +1,157 @@
+"""Playing cases on the real router, workflows and model, with recordings in place of members."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import anyio
+
+from protocol import codec
+from protocol.errors import A2AError
+from protocol.models import Json, Message, Part, new_id, text_of
+from supervisor.core.caller import GROUP, Caller
+from supervisor.core.history import History
+from supervisor.core.run import Run
+from supervisor.engine import Engine
+from supervisor.explain.case import CardCase, Case, Person, Response, TurnCase
+from supervisor.explain.comparing import Difference, differences, shown
+from supervisor.explain.recorded import Recorded, Script
+from supervisor.runs.tasks import Asker, Tasks
+from supervisor.settings.schema import Settings
+from supervisor.settings.values import fold
+from supervisor.team.workflow import Workflow
+
+_AT_ONCE = 8
+
+
+class Verdict(NamedTuple):
+    turn: str
+    """The first that differs. Those after it build on it, so they are not played."""
+    differences: list[Difference]
+    seconds: float
+
+
+async def play(cases: Mapping[str, Case], settings: Settings) -> dict[str, Verdict]:
+    """Raises `SettingsError`."""
+    by_cards = defaultdict(list)
+    for name, case in cases.items():
+        by_cards[codec.dumps(case.model_dump(include={"cards"}))].append(name)
+    verdicts: dict[str, Verdict] = {}
+    for names in by_cards.values():
+        stage = _Stage(_sealed(settings), cases[names[0]].cards)
+        verdicts |= await stage.play({name: cases[name] for name in names})
+    return {name: verdicts[name] for name in cases}
+
+
+def _sealed(settings: Settings) -> Settings:
+    """With nothing that stores, tells a person, waits, or turns a case away."""
+    own = settings.model_copy(update={"store": "memory://", "resume_by_context": False}, deep=True)
+    own.approvals.notify = None
+    own.limits.concurrent_runs = own.limits.concurrent_runs_per_caller = 2 * _AT_ONCE
+    for workflow in own.workflows.values():
+        for step in workflow.steps:
+            step.every = 0
+    return own
+
+
+class _Stage:
+    """One team, for all the cases that have the same cards."""
+
+    _tasks: Tasks
+
+    def __init__(self, settings: Settings, cards: Mapping[str, CardCase]) -> None:
+        self._engine, self._groups = Engine(settings), settings.auth.groups
+        self._scripts: dict[str, Script] = {}
+        team, cards = self._engine.team, {fold(name): card for name, card in cards.items()}
+        for name, options in settings.agents.items():
+            team.add(Recorded(name, options, cards.get(fold(name)), self._scripts))
+        for name, workflow in settings.workflows.items():
+            team.add(Workflow(name, workflow, team))
+
+    async def play(self, cases: Mapping[str, Case]) -> dict[str, Verdict]:
+        verdicts, waiting = {}, iter(cases.items())
+
+        async def work() -> None:
+            for name, case in waiting:
+                verdicts[name] = await self._case(case)
+
+        self._tasks = await self._engine.open()
+        try:
+            async with anyio.create_task_group() as group:
+                for _ in range(_AT_ONCE):
+                    group.start_soon(work)
+        finally:
+            await self._engine.aclose(0)
+        return verdicts
+
+    async def _case(self, case: Case) -> Verdict:
+        began, context_id, caller = time.monotonic(), new_id(), self._caller(case.caller)
+        for number, turn in enumerate(case.turns, 1):
+            self._scripts[context_id] = Script(turn.calls)
+            try:
+                found = await self._turn(turn, caller, context_id)
+            except A2AError as error:
+                found = [Difference("the message", "to be taken", str(error))]
+            if found:
+                label = f"turn {number}, {shown(text_of(turn.ask)[:60])}"
+                return Verdict(label, found, time.monotonic() - began)
+        return Verdict("", [], time.monotonic() - began)
+
+    async def _turn(self, turn: TurnCase, caller: Caller, context_id: str) -> list[Difference]:
+        named = {"agents": turn.agents, "attach": turn.attach}
+        message = _message(turn.ask, context_id, {key: own for key, own in named.items() if own})
+        run = await self._settle(await self._tasks.send(Asker(caller), message))
+        for response in turn.then:
+            if unfit := _unfit(response, run):
+                return [unfit, *differences(turn, run)]
+            run = await self._settle(await self._respond(response, run))
+        return differences(turn, run)
+
+    async def _respond(self, response: Response, run: Run) -> History:
+        caller = run.accepted.caller
+        if response.say:
+            message = _message(response.say, run.context_id, {})
+            return await self._tasks.send(Asker(caller), {**message, "taskId": run.id})
+        assert run.pause and run.pause.approval
+        approval = run.pause.approval
+        if by := response.by:  # Only their issuer knew their groups, so we take the case's word.
+            listed = (name for own in approval.rule.approvers for name in own)
+            groups = [name.removeprefix(GROUP) for name in listed if name.startswith(GROUP)]
+            caller = Caller(by, by, groups=tuple(groups))
+        return await self._tasks.approvals.decide(
+            Asker(caller), approval.id, bool(response.approve), ""
+        )
+
+    async def _settle(self, history: History) -> Run:
+        async for _ in self._tasks.follow(history, stop_at_question=True):
+            pass
+        return history.run
+
+    def _caller(self, person: Person) -> Caller:
+        alone = Caller(person.id, person.name, user=person.user)
+        own = [group for group, names in self._groups.items() if alone.is_among(names)]
+        return Caller(person.id, person.name, person.operator, person.user, (*person.groups, *own))
+
+
+def _message(parts: Sequence[Part], context_id: str, metadata: Json) -> Message:
+    return {
+        "messageId": new_id(),
+        "role": "ROLE_USER",
+        "parts": list(parts),
+        "contextId": context_id,
+        "metadata": metadata,
+    }
+
+
+def _unfit(response: Response, run: Run) -> Difference | None:
+    """How the task's wait differs from the one that a response is for."""
+    kinds = {False: "a question from", True: "an approval for"}
+    expected = f"{kinds[response.say is None]} {response.to or 'an agent'}"
+    if not (waiting := run.waiting):
+        return Difference("what it waits for", expected, f"nothing: it is {run.state.label}")
+    is_same_kind = bool(waiting.approval) == (response.say is None)
+    if is_same_kind and fold(response.to or waiting.agent) == fold(waiting.agent):
+        return None
+    got = f"{kinds[bool(waiting.approval)]} {waiting.agent}"
+    return Difference("what it waits for", expected, got)
