@@ -1,79 +1,140 @@
 """`show`. It only reads, so it is safe beside a running server."""
 
 import asyncio
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from protocol import codec
 from protocol.errors import TaskNotFound
-from protocol.models import text_of, timestamp
+from protocol.models import Json, timestamp
 from supervisor.cli.team import TeamFlags
-from supervisor.cli.terminal import columns, one_line
-from supervisor.core import events as ev
-from supervisor.core.run import Run
+from supervisor.cli.terminal import columns, printable, printable_json
+from supervisor.core.history import History, task_of
+from supervisor.errors import SettingsError
+from supervisor.explain import account, cards, case, finding, recording, story
+from supervisor.explain.finding import Filter
 from supervisor.runs import records
 from supervisor.stores import store_at
-from supervisor.stores.base import Store
+from supervisor.stores.base import Record, Store
 
 
-def run(flags: TeamFlags, task_id: str | None) -> None:
-    print(asyncio.run(_show(store_at(flags.settings().store, 1, guest=True), task_id)))
+class Wanted(NamedTuple):
+    full: bool = False
+    as_json: bool = False
+    as_case: bool = False
+    filters: tuple[str, str, str, str] = ("", "", "", "")
+    """The caller, agent, state and time, as they were typed."""
+    limit: int = 20
 
 
-async def _show(store: Store, task_id: str | None) -> str:
+def run(flags: TeamFlags, id_: str | None, wanted: Wanted = Wanted()) -> None:  # noqa: B008
+    if wanted.as_case and not id_:
+        raise SettingsError("--as-case needs the id of a conversation or a task")
+    among, store = Filter.read(*wanted.filters), store_at(flags.settings().store, 1, guest=True)
+    print(asyncio.run(_show(store, (id_ or "").strip(), wanted, among)))
+
+
+async def _show(store: Store, id_: str, wanted: Wanted, among: Filter) -> str:
     await store.open()
     try:
-        return await (_timeline(store, task_id.strip()) if task_id else _recent(store))
+        if not id_:
+            return await _recent(store, wanted, among)
+        task = await finding.load(store, id_)
+        if wanted.as_case:
+            return await _as_case(store, id_, task, among)
+        histories = [task] if task else await finding.conversation(store, id_, among)
     finally:
         await store.close()
+    if wanted.as_json:
+        return _json(_whole(task) if task else list(map(_whole, histories)))
+    return "\n\n\n".join(_timeline(history, wanted.full) for history in histories)
 
 
-async def _recent(store: Store) -> str:
-    rows = [["task", "updated", "state", "caller", "agents", "question"]]
-    for record in await store.recent(20):
-        turn = records.summary_of(record).turn
-        about = [timestamp(record.updated / 1e6)[:19] + "Z", record.state.label, record.caller]
-        rows.append([record.id, *about, ",".join(turn.agents), one_line(turn.question)[:60]])
-    return columns(rows) if rows[1:] else "No tasks yet."
+async def _recent(store: Store, wanted: Wanted, among: Filter) -> str:
+    found: list[Record] = []
+    async for record in finding.latest(store, among):
+        found.append(record)
+        if len(found) == wanted.limit:
+            break
+    if wanted.full:
+        histories = [own for record in found if (own := await finding.load(store, record.id))]
+        if wanted.as_json:
+            return _json(list(map(_whole, histories)))
+        text = "\n\n\n".join(_timeline(history, full=True) for history in histories)
+    elif wanted.as_json:
+        return _json(list(map(_listed, found)))
+    else:
+        text = columns(
+            [["task", "updated", "state", "caller", "agents", "question"], *map(_row, found)]
+        )
+    return text if found else "No tasks yet." if among == Filter() else "No task matches."
 
 
-async def _timeline(store: Store, task_id: str) -> str:
-    if not (entries := records.unpack(await store.read(task_id))):
-        raise TaskNotFound(f"task {task_id!r} not found; run `show` alone to list tasks")
-    run = records.History.of(entries).run
-    rows, epoch = [], 1
-    for (own_epoch, _), event in entries:
-        if isinstance(event, ev.Change) and (line := _describe(run, event)):
-            when = f"{event.at - run.accepted.at:+.3f} s"
-            if own_epoch > epoch and not isinstance(event, ev.Replied):
-                rows.append(["", "taken over", f"epoch {own_epoch}"])
-            epoch = own_epoch
-            rows.append([when, *line])
+def _listed(record: Record) -> Json:
+    turn = records.turn_of(record)
+    ids = {"id": record.id, "contextId": record.context_id, "caller": record.caller}
+    about = {"updated": timestamp(record.updated / 1e6), "state": record.state.label}
+    return {**ids, **about, "agents": turn.agents, "question": turn.question}
+
+
+def _row(record: Record) -> list[str]:
+    own = _listed(record)
+    about = [own["updated"][:19] + "Z", own["state"], own["caller"], ",".join(own["agents"])]
+    return [record.id, *about, " ".join(own["question"].split())[:60]]
+
+
+def _whole(history: History) -> Json:
+    run, told = history.run, account.account(history)
+    for plan, own in zip(run.plans, told["plans"], strict=True):
+        own["model"] = [{kind: text} for kind, text in story.model_words(plan)]
+    return {**told, "caller": run.accepted.caller.id, "task": task_of(run)}
+
+
+def _timeline(history: History, full: bool) -> str:
+    run, beats = history.run, list(story.beats(history))
     head = [
         ["task", run.id],
         ["conversation", run.context_id],
         ["caller", run.accepted.caller.id],
         ["state", run.state.label],
         ["began", timestamp(run.accepted.at)],
+        *(map(list, story.totals(history)) if full else ()),
     ]
-    return f"{columns(head)}\n\n{columns(rows)}"
+    lines = []
+    rows = columns([[beat.when, beat.name, beat.line] for beat in beats]).split("\n")
+    for beat, row in zip(beats, rows, strict=True):
+        # A task with no answer yet has only its replies to show.
+        is_told = full or (beat.name == "completed" and run.waiting)
+        lines += [row, *(_details(beat) if is_told else ())]
+    return f"{columns(head)}\n\n" + "\n".join(lines)
 
 
-def _describe(run: Run, event: ev.Change) -> tuple[str, str] | None:
-    match event:
-        case ev.Heard():
-            name = "asked" if isinstance(event, ev.Accepted) else "replied"
-            return name, text_of(event.message["parts"])[:200]
-        case ev.Planned():
-            agents = ", ".join(step.agent for step in event.steps) or "nobody"
-            return "plan", f"{agents} ({'; '.join(filter(None, [event.reason, event.fallback]))})"
-        case ev.Started():
-            return "started", f"{event.agent}, call {event.call}"
-        case ev.Ended():
-            took = f"{event.agent}, call {event.call}, after {run.calls[event.call].duration:.3f} s"
-            return ("completed", took) if event.reply else ("failed", f"{took}: {event.error}")
-        case ev.Waiting():
-            return event.state.label, f"{event.agent}: {text_of(event.parts)[:200]}"
-        case ev.Answered():
-            about = event.artifact["metadata"]
-            return "answer", f"mode {about['mode']}, {about['sub_agents_completed']} agents"
-        case ev.Finished():
-            return "end", f"{event.state.label} {event.reason}"
-    return None
+def _details(beat: story.Beat) -> Iterator[str]:
+    """Each line is behind a bar, so that none can pass for one of ours."""
+    for label, text in beat.details:
+        for number, line in enumerate(printable(text).splitlines()):
+            yield f"{'' if number else label:>20} | {line}".rstrip()
+
+
+async def _as_case(store: Store, id_: str, task: History | None, among: Filter) -> str:
+    """A task may build on the turns before it, so they come too."""
+    if task:
+        id_, among = task.run.context_id, among._replace(caller=task.run.accepted.caller.id)
+    turns = []
+    for history in await finding.conversation(store, id_, among):
+        if (run := history.run).state in recording.PLAYABLE:
+            turns.append(history)
+        else:
+            print(f"note: task {run.id} is left out, as it is {run.state.label}", file=sys.stderr)
+        if task and run.id == task.run.id:
+            break
+    if not turns:
+        raise TaskNotFound("no task of that conversation has ended by itself, or waits for a reply")
+    if not (known := await cards.stored(store)):
+        print("note: the store has no cards yet; the settings must stand in", file=sys.stderr)
+    return printable_json(case.written(recording.case_of(turns, known)))
+
+
+def _json(value: object) -> str:
+    return printable_json(codec.dumps(value).decode())

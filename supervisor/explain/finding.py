@@ -1,0 +1,96 @@
+"""Finding tasks in a store, among all callers'."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from pydantic import TypeAdapter
+
+from protocol.dialects import read_state
+from protocol.errors import TaskNotFound
+from protocol.models import State
+from supervisor.core.history import History
+from supervisor.errors import SettingsError
+from supervisor.runs import records
+from supervisor.settings.values import Duration, fold
+from supervisor.stores.base import Record, Store
+
+
+class Filter(NamedTuple):
+    caller: str = ""
+    agent: str = ""
+    state: State | None = None
+    since: float = 0
+
+    @classmethod
+    def read(cls, caller: str, agent: str, state: str, since: str) -> Self:
+        """Raises `SettingsError`."""
+        known = read_state(state.strip().replace(" ", "-"))
+        if state and not known:
+            labels = ", ".join(own.label for own in State if own != State.SUBMITTED)
+            raise SettingsError(f"--state: write one of {labels}")
+        return cls(caller.strip(), agent.strip(" @"), known, _time(since.strip()) if since else 0)
+
+    async def passes(self, store: Store, record: Record) -> bool:
+        """The journal is read only for what a task's summary cannot settle."""
+        if self.state and record.state != self.state:
+            return False
+        is_caller = self.caller in ("", record.caller)
+        is_agent = not self.agent or self._is_among(records.turn_of(record).agents)
+        if is_caller and is_agent:
+            return True
+        if not (history := await load(store, record.id)):
+            return False
+        run = history.run
+        names = [state.step.agent for state in run.steps] + list(run.steps.flows)
+        is_caller = is_caller or run.accepted.caller.is_among([self.caller])
+        return is_caller and (is_agent or self._is_among(names))
+
+    def _is_among(self, agents: list[str]) -> bool:
+        return fold(self.agent) in map(fold, agents)
+
+
+async def load(store: Store, task_id: str) -> History | None:
+    entries = records.unpack(await store.read(task_id))
+    return History.of(entries) if entries else None
+
+
+async def latest(store: Store, wanted: Filter, context_id: str = "") -> AsyncIterator[Record]:
+    before = None
+    while page := await store.recent(100, before, context_id):
+        for record in page:
+            if record.updated < wanted.since * 1e6:
+                return
+            if await wanted.passes(store, record):
+                yield record
+        before = page[-1].updated, page[-1].id
+
+
+async def conversation(store: Store, context_id: str, wanted: Filter) -> list[History]:
+    """Its tasks, in the order in which they were asked.
+
+    Raises:
+        TaskNotFound: it has none.
+        SettingsError: several callers have a conversation of that id.
+    """
+    found = [record async for record in latest(store, wanted, context_id)]
+    if len(owners := sorted({record.caller for record in found})) > 1:
+        names = ", ".join(owners[:10])
+        raise SettingsError(f"{names} each have a conversation of that id; add --caller")
+    histories = [history for record in found if (history := await load(store, record.id))]
+    if not histories:
+        what = f"task or conversation {context_id!r}"
+        advice = "run `show` alone to list tasks" if wanted == Filter() else "loosen the filters"
+        raise TaskNotFound(f"{what} not found; {advice}")
+    return sorted(histories, key=lambda history: history.run.accepted.at)
+
+
+def _time(text: str) -> float:
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(text).timestamp()
+    try:
+        return time.time() - TypeAdapter[float](Duration).validate_python(text)
+    except ValueError:
+        raise SettingsError("--since: write it like 2h, 2026-12-24 or 2026-12-24T09:30Z") from None
