@@ -26,6 +26,7 @@ from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import Proxy, Redis, until
 
 DATA = Path(__file__).parents[1] / "data"
+GAINED_A_TIME = ("plan", "started", "completed", "failed")
 
 
 async def is_ready(team):
@@ -324,7 +325,11 @@ async def test_what_format_1_stored_still_opens_whole(world, tmp_path, request, 
     finished, waiting = stored["tasks"]
     assert [await team.get(task["id"]) for task in stored["tasks"]] == stored["tasks"]
     assert (await team.call("ListTasks", {}))["totalSize"] == 2
-    assert (await (await team.subscribe(finished["id"], "0")).read()).events == stored["events"]
+    replayed = await (await team.subscribe(finished["id"], "0")).read()
+    for update in replayed.updates:
+        if update.get("metadata", {}).get("event") in GAINED_A_TIME:
+            assert update["status"].pop("timestamp") <= finished["status"]["timestamp"]
+    assert replayed.events == stored["events"]
     hooks = await team.call("ListTaskPushNotificationConfigs", {"taskId": finished["id"]})
     assert [hook["id"] for hook in hooks["configs"]] == ["hook"]
     assert state_of(await team.send("yes", taskId=waiting["id"])) == "completed"
