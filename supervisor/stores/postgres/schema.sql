@@ -73,9 +73,12 @@ DECLARE
     earlier bytea;
 BEGIN
     LOOP
-        SELECT id INTO earlier FROM tasks WHERE id = _id OR key = _key OR fingerprint = _fingerprint
-            ORDER BY key = _key IS TRUE DESC;
-        IF FOUND THEN RETURN earlier; END IF;
+        earlier := coalesce(  -- Joined by OR, they would scan a table that is not yet analysed.
+            (SELECT id FROM tasks WHERE key = _key),
+            (SELECT id FROM tasks WHERE fingerprint = _fingerprint),
+            (SELECT id FROM tasks WHERE id = _id)
+        );
+        IF earlier IS NOT NULL THEN RETURN earlier; END IF;
         BEGIN
             INSERT INTO conversations AS own
                 VALUES (_talk, _whose, _caller, _context, _updated, _title, _folded)
