@@ -28,13 +28,12 @@ from supervisor.stores.base import (
     fold,
     not_migrated,
 )
-from supervisor.stores.sqlite import conversations, schema
+from supervisor.stores.sqlite import conversations, lists, schema
 from supervisor.stores.sqlite.file import File
 from supervisor.stores.sqlite.worker import Worker
 
 T = TypeVar("T")
 Db = sqlite3.Connection
-_COLUMNS = "id, caller, context_id, state, updated, summary"
 _NUMBER = "(SELECT n FROM tasks WHERE id = ?)"
 _LARGE = 2**18
 _FINISHED = ", ".join(f"'{state}'" for state in TERMINAL)
@@ -135,45 +134,20 @@ class SqliteStore:
         return bool(await self._read("SELECT 1 FROM tasks WHERE id = ?", task_id))
 
     async def search(self, query: Query) -> tuple[list[Record], int]:
-        states = [query.state] if query.state else list(State)
-        index = "by_context" if query.context_id else "by_state"
-        matching = f"FROM tasks INDEXED BY {index} WHERE caller = :caller AND updated >= :since"
-        matching += " AND context_id = :context_id" if query.context_id else ""
-        in_states = f"state IN ({', '.join(repr(state.value) for state in states)})"
-        count = f"SELECT count(*) {matching} AND {in_states}"
-        if not query.context_id and not query.since:
-            count = f"SELECT total(tasks) FROM counts WHERE caller = :caller AND {in_states}"
-        # With no context, each state's index range is already in order, and SQLite merges them.
-        ranges = [in_states] if query.context_id else [f"state = '{state}'" for state in states]
-        page = " UNION ALL ".join(
-            f"SELECT {_COLUMNS} {matching} AND {part} AND (updated, id) < (:at, :id)"
-            for part in ranges
-        )
-        at, last_id = query.before or (2**62, "")
-        values = {**query._asdict(), "at": at, "id": last_id}
-
-        def work(db: Db) -> tuple[list[Record], int]:
-            rows = db.execute(f"{page} ORDER BY updated DESC, id DESC LIMIT :limit", values)
-            return _records(rows.fetchall()), int(db.execute(count, values).fetchone()[0])
-
-        return await self._worker.run(work, writes=False)
+        return await self._worker.run(lambda db: lists.search(db, query), writes=False)
 
     async def recent(
         self, limit: int, before: tuple[int, str] | None = None, context_id: str = ""
     ) -> list[Record]:
-        within = "context_id = ?" if context_id else "'' = ?"
-        page = f"{within} AND (updated, id) < (?, ?) ORDER BY updated DESC, id DESC LIMIT ?"
-        values = context_id, *(before or (2**62, "")), limit
-        return _records(await self._read(f"SELECT {_COLUMNS} FROM tasks WHERE {page}", *values))
+        page = limit, before, context_id
+        return await self._worker.run(lambda db: lists.recent(db, *page), writes=False)
 
     async def waiting(self) -> int:
         count = "SELECT total(tasks) FROM counts WHERE state IN (?, ?)"
         return int((await self._read(count, *WAITING))[0][0])
 
     async def inbox(self, names: Collection[str], limit: int) -> list[Record]:
-        theirs = f"SELECT task FROM inbox WHERE name IN ({', '.join('?' * len(names))})"
-        page = f"SELECT {_COLUMNS} FROM tasks WHERE n IN ({theirs}) ORDER BY +updated, id LIMIT ?"
-        return _records(await self._ask(lambda db: db.execute(page, (*names, limit)).fetchall()))
+        return await self._ask(lists.inbox, names, limit)
 
     async def conversation(self, owner: str, id: str) -> Conversation | None:
         return await self._ask(conversations.one, owner, id)
@@ -279,7 +253,7 @@ class SqliteStore:
     def _insert(self, db: Db, record: Record, batch: Batch, fingerprint: str, key: str) -> None:
         title = codec.mend(record.title)
         number = db.execute(
-            f"INSERT INTO tasks ({_COLUMNS}, title, folded, epoch, due, fingerprint, key)"
+            f"INSERT INTO tasks ({lists.COLUMNS}, title, folded, epoch, due, fingerprint, key)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1, ?, nullif(?, ''), nullif(?, ''))",
             (*record[:6], title, fold(title), self._in(self._lease), fingerprint, key),
         ).lastrowid
@@ -329,7 +303,3 @@ def _add(db: Db, task: int | None, batch: Batch) -> None:
 def _set_deciders(db: Db, task: int | None, names: Collection[str]) -> None:
     db.execute("DELETE FROM inbox WHERE task = ?", (task,))
     db.executemany("REPLACE INTO inbox VALUES (?, ?)", [(name, task) for name in names])
-
-
-def _records(rows: list[Any]) -> list[Record]:
-    return [Record(row[0], row[1], row[2], State(row[3]), row[4], row[5]) for row in rows]
