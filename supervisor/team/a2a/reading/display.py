@@ -62,8 +62,11 @@ class Display:
             if kind is not Activity:
                 text, self._half = self._half + text, ""
                 # JavaScript agents cut emoji in two. The first half waits for the second.
-                if not final and "\ud800" <= text[-1:] <= "\udbff":
-                    text, self._half = text[:-1], text[-1]
+                if "\ud800" <= text[-1:] <= "\udbff":
+                    if final:
+                        self._shown = ["".join(self._shown)[:-1], mend(text[-1])]
+                    else:
+                        text, self._half = text[:-1], text[-1]
             if text or kind is Replace:
                 drained.append((kind, text if text.isascii() else mend(text)))
         self._pending.clear()

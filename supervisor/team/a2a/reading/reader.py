@@ -87,6 +87,8 @@ class ReplyReader:
     def feed(self, event: StreamResponse) -> None:
         if self._is_cut:
             self._rejoin(event.get("task"))
+        elif self.state not in ACTIVE:  # No later event will put the live text right.
+            self._live.refresh()
         if update := event.get("artifactUpdate"):
             self._locate(update["taskId"], update["contextId"])
             self._update(update["artifact"], update.get("append", False), update.get("metadata"))

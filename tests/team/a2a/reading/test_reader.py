@@ -84,6 +84,8 @@ def streamed(*texts):
             "x",
         ),
         ([chunk("smile \ud83d"), chunk("\ude00 and \ud83d")], "smile 😀 and \ufffd"),
+        ([chunk("late \ud83d"), DONE, chunk("\ude00")], "late 😀"),
+        ([artifact("1", id="1"), DONE, chunk("."), chunk("5")], "1\n\n.5"),
         ([chunk("1"), task(status("working"), artifacts=[artifact("1", "2")]), chunk("3")], "123"),
         (
             [
