@@ -1,0 +1,57 @@
+// The routes that the page uses: A2A 1.0 over HTTP+JSON, and the supervisor's own.
+
+import { call } from "./http.js";
+
+const part = encodeURIComponent;
+const query = (fields) =>
+  new URLSearchParams(Object.entries(fields).filter(([, value]) => value || value === 0));
+
+// `crypto.randomUUID` is missing on plain HTTP.
+export const newId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  ).join("");
+
+export const newMessage = (parts, more) => ({
+  messageId: newId(),
+  role: "ROLE_USER",
+  parts,
+  ...more,
+});
+
+/** With the key, the server takes a repeat for the same message. The rest comes by `follow`. */
+export const sendMessage = (message, tries) =>
+  call("POST", "message:send", {
+    body: { message, configuration: { returnImmediately: true } },
+    headers: { "Idempotency-Key": message.messageId },
+    tries,
+  });
+
+/** All of a conversation's tasks. */
+export async function listTasks(fields) {
+  const tasks = [];
+  let pageToken = "";
+  do {
+    const page = await call("GET", `tasks?${query({ ...fields, pageToken })}`);
+    tasks.push(...page.tasks);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  return tasks;
+}
+
+export const latestTasks = () => call("GET", "tasks?pageSize=50&historyLength=0");
+export const getTeam = () => call("GET", "team");
+export const getTask = (id) => call("GET", `tasks/${id}`);
+
+export const cancelTask = (id) => call("POST", `tasks/${id}:cancel`, { tries: 1 });
+
+export const listConversations = (fields) => call("GET", `conversations?${query(fields)}`);
+export const getConversation = (id, owner) =>
+  call("GET", `conversations/${part(id)}?${query({ owner })}`);
+export const deleteConversation = (id) => call("DELETE", `conversations/${part(id)}`);
+export const putReaders = (id, readers) =>
+  call("PUT", `conversations/${part(id)}/readers`, { body: { readers } });
+
+export const listApprovals = () => call("GET", "approvals");
+export const getApproval = (id) => call("GET", `approvals/${part(id)}`);
+export const postDecision = (id, body) => call("POST", `approvals/${part(id)}`, { body, tries: 1 });
