@@ -1,0 +1,166 @@
+// An approval as a card: exactly what will be sent, and then the decision. The thread and the inbox
+// show the same card.
+
+import { asList, asMap, stringify } from "../model/json.js";
+import { isProse } from "../model/parts.js";
+import { askerOf, isOver } from "../model/turn.js";
+import { decide, loadApproval } from "../state/approvals.js";
+import { type, typedIn } from "../state/drafts.js";
+import { state } from "../state/store.js";
+import { badge } from "./agents.js";
+import { Data } from "./parts/data.js";
+import { partView } from "./parts/part.js";
+import { button, Component, count, h, icon, Pure, problem, verbatim, when } from "./ui.js";
+
+const CLOSED = {
+  approved: "Approved",
+  declined: "Declined",
+  expired: "Expired",
+  canceled: "Never decided, as the task was stopped",
+};
+
+export function ApprovalInThread({ turn, message, isOpen }) {
+  const id = askerOf(turn, message).approval;
+  // After a reply that decides nothing, the same approval is put again.
+  const asks = turn.messages.filter((own) => askerOf(turn, own).approval === id);
+  if (asks.at(-1) !== message) return null;
+  const made = turn.work.decisions.get(id);
+  const verdict = made?.approved ? "approved" : made?.by ? "declined" : "expired";
+  const isUndecided = turn.work.isOver && isOver(turn);
+  const closed = made ? { ...made, state: verdict } : isUndecided && { state: "canceled" };
+  const note = isOpen && asks.length > 1 && "That reply decided nothing.";
+  const isReader = Boolean(state.thread.owner);
+  return h(Approval, { id, parts: message.parts, closed, isOpen, isReader, note });
+}
+
+/** `parts` are its message's. `closed` is `{state, by, reason, at}` once it is no longer open. */
+export class Approval extends Component {
+  componentDidMount() {
+    this.componentDidUpdate();
+  }
+
+  componentDidUpdate() {
+    const { id, isOpen, isReader } = this.props;
+    const isWanted = !isReader && (isOpen || this.state.isUnfolded);
+    if (isWanted && !state.approvals.has(id)) loadApproval(id);
+  }
+
+  render({ id, parts, closed, isOpen, note, asker }, { isUnfolded = Boolean(asker) }) {
+    const order = asMap(parts.find((part) => "data" in part)?.data);
+    const known = state.approvals.get(id) ?? {};
+    const target = [order.get("agent"), order.get("tool")].filter(Boolean).join(".");
+    const onToggle = ({ target: { open } }) => this.setState({ isUnfolded: open });
+    const content = [h(Order, { order, parts: known.approval?.parts }), trouble(id, known)];
+    const summary = closed?.state === "approved" ? "What was approved" : "What was not sent";
+    return h(
+      ".approval.card",
+      { "data-open": isOpen, "data-state": closed?.state ?? "open", tabindex: -1 },
+      h(
+        "header",
+        icon("shield"),
+        h("strong", closed ? "Approval" : "Approval needed"),
+        h("span.target", asker ? `for ${asker} to call` : "to call", badge(target)),
+      ),
+      closed
+        ? [
+            decision(closed),
+            h(
+              "details",
+              { open: isUnfolded, onToggle },
+              h("summary", summary),
+              isUnfolded && content,
+            ),
+          ]
+        : [content, note && h("p.remark", note), isOpen && controls(id, order, known)],
+    );
+  }
+}
+
+const labelled = (label, ...content) => h(".item", h("small", label), content);
+
+/** Nothing here is read as Markdown: the person must see the very characters that will go. */
+class Order extends Pure {
+  render({ order, parts }) {
+    const [agent, question, values] = ["agent", "question", "arguments"].map((key) =>
+      order.get(key),
+    );
+    const data = (value, title) => h(Data, { value, title, agent, depth: 5 });
+    const calls = asList(order.get("calls")).map(filled);
+    const isListed = (part) =>
+      isProse(part)
+        ? part.text === question
+        : !part.metadata?.result && stringify(part.data) === stringify(values);
+    const others = parts?.filter((part) => !isListed(part)).map(attachment) ?? outline(order);
+    return h(
+      ".order",
+      calls.length > 0
+        ? data(calls, count(calls.length, "call"))
+        : [
+            question && labelled("Message", h(".quote", verbatim(question, 50_000))),
+            values && data(values, "Arguments"),
+          ],
+      others.length > 0 && labelled(calls.length ? "Sent with each call" : "Sent with it", others),
+      asMap(order.get("metadata")).size > 0 && data(order.get("metadata"), "Metadata"),
+    );
+  }
+}
+
+/** A call of a `for_each` as a row: its message, and a column for each argument. */
+function filled(call) {
+  const message = call.get("question") ? [["(message)", call.get("question")]] : [];
+  const values = call.get("arguments");
+  const own = values instanceof Map || !values ? asMap(values) : [["(arguments)", values]];
+  return new Map([...message, ...own]);
+}
+
+function attachment(part) {
+  const title = part.metadata?.result;
+  return isProse(part)
+    ? h(".quote", title && h("small", title), verbatim(part.text))
+    : partView(part, { title });
+}
+
+/** Until the parts are here, and for a reader, who is not given them: their names. */
+const outline = (order) =>
+  [
+    ...asList(order.get("attach")),
+    ...asList(order.get("user_parts")).map((own) => own.get("filename") ?? own.get("kind")),
+  ].map((name) => h("span.chip", icon("clip"), h("span", name)));
+
+function trouble(id, { approval, problem: why }) {
+  if (approval?.problem) return problem(approval.problem);
+  const again = button("Try again", () => loadApproval(id));
+  return why && h(".missing", problem(`Could not load all that will be sent: ${why}.`), again);
+}
+
+function controls(id, order, { approval, refusal }) {
+  const form = `approval ${id}`;
+  const reason = typedIn(form).reason ?? "";
+  const onInput = ({ target }) => type(form, "reason", target.value);
+  const act = (approve) => () => decide(id, { approve, reason: reason.trim() || undefined });
+  const isOthers = approval && !approval.may_approve;
+  const waitsFor = asList(order.get("approvers")).join(" or ");
+  const expiry =
+    approval?.expires && `It expires at ${new Date(approval.expires).toLocaleString()}.`;
+  const remark = [isOthers && `Waiting for ${waitsFor}. You can only withdraw it.`, expiry];
+  const input = { value: reason, onInput, placeholder: "Reason (optional)", autocomplete: "off" };
+  return [
+    remark.some(Boolean) && h("p.remark", remark.filter(Boolean).join(" ")),
+    refusal && problem(refusal),
+    h(
+      ".choices",
+      h(".field", h("input", { ...input, "aria-label": "Reason", dir: "auto" })),
+      button("Decline", act(false)),
+      // Nobody approves what the page has not been able to show.
+      !isOthers && button("Approve", act(true), { class: "primary", disabled: !approval }),
+    ),
+  ];
+}
+
+function decision({ state: verdict, by, reason, at }) {
+  return h(
+    ".decision",
+    h("p", h("strong", CLOSED[verdict]), by && ` by ${by}`, at && h("small", ` · ${when(at)}`)),
+    by && reason && verbatim(reason),
+  );
+}

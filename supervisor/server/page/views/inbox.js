@@ -1,0 +1,76 @@
+// The approvals that wait for this person, and the one that the address names.
+
+import { loadApproval } from "../state/approvals.js";
+import { inboxLink } from "../state/route.js";
+import { state } from "../state/store.js";
+import { badge } from "./agents.js";
+import { Approval } from "./approval.js";
+import { button, h, icon, problem, when, words } from "./ui.js";
+
+export function Inbox() {
+  const { id } = state.route;
+  const { waiting, problem: why } = state.inbox;
+  const others = (waiting ?? []).filter((own) => own.id !== id);
+  return h(
+    "div",
+    { id: "scroller" },
+    h(
+      "div",
+      { id: "inbox", tabindex: -1 },
+      why && problem(`Could not load the approvals: ${why}.`),
+      id && opened(id),
+      others.length > 0 && [
+        h("h2", id ? "Also waiting for you" : "Waiting for you"),
+        h("ul", others.map(entry)),
+      ],
+      !id && waiting?.length === 0 && nothing(),
+    ),
+  );
+}
+
+const nothing = () =>
+  h(
+    ".empty",
+    icon("inbox"),
+    h("h2", "Nothing is waiting for you"),
+    h("p", "A call that needs your approval will appear here."),
+  );
+
+function opened(id) {
+  const { approval, problem: why, isGone } = state.approvals.get(id) ?? {};
+  if (approval) {
+    const isOpen = approval.state === "open";
+    const closed = !isOpen && approval;
+    return h(Approval, {
+      key: id,
+      id,
+      parts: approval.message,
+      asker: approval.caller,
+      isOpen,
+      closed,
+    });
+  }
+  return (
+    why &&
+    h(
+      ".empty",
+      { role: "alert" },
+      h("h2", isGone ? "This approval was not found" : "This approval did not load"),
+      h("p", isGone ? "It was deleted, or it is not yours to decide." : `The reason: ${why}.`),
+      button("Try again", () => loadApproval(id)),
+    )
+  );
+}
+
+const entry = ({ id, agent, tool, caller, question, calls, opened: at }) =>
+  h(
+    "li",
+    { key: id },
+    h(
+      "a.card",
+      { href: inboxLink(id) },
+      badge([agent, tool].filter(Boolean).join(".")),
+      h("small", [caller, calls > 1 && `${calls} calls`, when(at)].filter(Boolean).join(" · ")),
+      question && words("p", question),
+    ),
+  );
