@@ -1,0 +1,92 @@
+// The dialog that is open, of whichever kind.
+
+import { remove, setReaders } from "../state/conversations.js";
+import { discard } from "../state/outbox.js";
+import { threadLink } from "../state/route.js";
+import { closeDialog, state } from "../state/store.js";
+import { button, Component, Copy, h, icon, iconTool, words } from "./ui.js";
+import { launcher } from "./welcome.js";
+import { why } from "./why.js";
+
+/** Each gives `{title, content, isWide}`. */
+const KINDS = { delete: deleting, share: sharing, launch: launcher, why };
+
+export class Dialog extends Component {
+  componentDidMount() {
+    this.base.showModal();
+    this.base
+      .querySelector("input, select, textarea, .choices button")
+      ?.focus({ preventScroll: true });
+  }
+
+  /** Closing it properly gives the focus back to what opened it. */
+  componentWillUnmount() {
+    this.base.close();
+  }
+
+  render({ dialog }) {
+    const { title, content, isWide } = KINDS[dialog.kind](dialog);
+    const onClose = () => state.dialog === dialog && !state.gate && closeDialog();
+    return h(
+      "dialog",
+      { class: isWide && "wide", "aria-labelledby": "dialog-title", onClose },
+      h("header", h("h2", { id: "dialog-title" }, title), iconTool("cross", "Close", closeDialog)),
+      content,
+    );
+  }
+}
+
+function deleting({ id, title }) {
+  const confirm = async () => {
+    closeDialog();
+    for (const errand of state.outbox.filter((own) => own.contextId === id)) discard(errand);
+    if ((await remove(id)) && state.thread?.id === id && !state.thread.owner) location.hash = "";
+  };
+  return {
+    title: "Delete this conversation?",
+    content: [
+      words("blockquote", title),
+      h("p", "Its questions and answers are removed from the server, and any work on it stops."),
+      h(".choices", button("Keep", closeDialog), button("Delete", confirm, { class: "danger" })),
+    ],
+  };
+}
+
+function sharing({ id, readers, problem }) {
+  const address = new URL(threadLink(id, state.team.callerId), location.href).href;
+  const add = async (event) => {
+    event.preventDefault();
+    const [input] = event.target.elements;
+    const names = input.value.split(/[,;]/).filter((name) => name.trim());
+    if (names.length && (await setReaders([...readers, ...names]))) input.value = "";
+  };
+  const reader = (name) =>
+    h(
+      "li",
+      { key: name },
+      h("span.person", icon(name.startsWith("group:") ? "people" : "person"), h("span", name)),
+      iconTool("cross", `Remove ${name}`, () => setReaders(readers.filter((own) => own !== name))),
+    );
+  const input = h("input", { placeholder: "ada@example.com, group:sre", autocomplete: "off" });
+  return {
+    title: "Share this conversation",
+    content: [
+      h("p", "Those you name can read all of it as it happens. They cannot ask or approve."),
+      h(
+        "form.adding",
+        { onSubmit: add },
+        h("label.field", "People or groups", input),
+        h("button.button.primary", "Add"),
+      ),
+      h("p.bad", { role: "alert" }, problem),
+      readers.length > 0 && [
+        h("ul.readers", { "aria-label": "Readers" }, readers.map(reader)),
+        h(
+          ".address",
+          h("input", { readOnly: true, value: address, "aria-label": "Link" }),
+          h(Copy, { text: address, label: "Copy link" }),
+        ),
+      ],
+    ],
+  };
+}
