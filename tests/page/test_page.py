@@ -257,15 +257,15 @@ async def test_a_send_that_gets_no_response_is_asked_exactly_once(world, page):
 
     agent = await world.agent(says("Done"))
     await visit(page, (await world.team(x=agent)).url)
-    await page.route("**/message:stream", lose_the_response, times=1)
+    await page.route("**/message:send", lose_the_response, times=1)
     await say(page, "arrives")
     await expect(page.locator(".answer")).to_have_count(1)
-    await page.route("**/message:stream", lambda route: route.abort())
+    await page.route("**/message:send", lambda route: route.abort())
     await say(page, "is lost")
     await expect(page.locator("#notice")).to_contain_text("Reconnecting")
     address = page.url
     await page.goto("about:blank")
-    await page.unroute("**/message:stream")
+    await page.unroute("**/message:send")
     await page.goto(address)
     await expect(page.locator(".answer")).to_have_count(2)
     assert agent.questions == ["arrives", "is lost"]

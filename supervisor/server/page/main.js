@@ -1,65 +1,66 @@
-// Joins the pieces. The address's fragment names the open conversation.
+// Starts the page, opens what the address names, and keeps it fresh.
 
-import { team } from "./agents.js";
-import { mention, setUpComposer, updateComposer } from "./composer.js";
-import { Conversation } from "./conversation.js";
-import { $, focusBox, notify, throttled } from "./dom.js";
-import { setDrawer } from "./drawer.js";
-import { refreshEarlier } from "./earlier.js";
-import { loadTeam } from "./roster.js";
+import { loadApproval, refreshInbox } from "./state/approvals.js";
+import { refreshConversations } from "./state/conversations.js";
+import { restoreDrafts } from "./state/drafts.js";
+import { restoreOutbox } from "./state/outbox.js";
+import { routeOf } from "./state/route.js";
+import { refreshTeam, startSession } from "./state/session.js";
+import { onNews } from "./state/storage.js";
+import { onChange, state, update } from "./state/store.js";
+import { closeThread, openThread, refreshThread } from "./state/thread.js";
+import { draw } from "./views/app.js";
+import { guardInput } from "./views/input.js";
 
 const REFRESH = 20_000;
-
-let conversation = null;
-
-const ask = (text) => conversation.send([{ text }]);
-const refreshList = throttled(() => refreshEarlier(conversation));
-
-function refreshTeam() {
-  return loadTeam({
-    onExample(text) {
-      ask(text);
-      focusBox();
-    },
-    onMention(name) {
-      setDrawer(false);
-      mention(name);
-    },
-  });
-}
-
-function update() {
-  const { title, turns, isLoading } = conversation;
-  $("title").textContent = title || (isLoading ? "" : "New conversation");
-  document.title = [title.slice(0, 60), team.name].filter(Boolean).join(" · ");
-  $("welcome").hidden = isLoading || turns.length > 0;
-  updateComposer(conversation);
-  refreshList();
-}
+/** For a shared conversation or the inbox, where the news comes from other people. */
+const WATCH = 2500;
 
 function open() {
-  conversation?.close();
-  notify();
-  const [id] = new URLSearchParams(`=${location.hash.slice(1)}`).values();
-  conversation = new Conversation(id, update);
-  if (id) conversation.load();
-  update();
-  focusBox();
+  const { screen, id, owner } = routeOf(location.hash);
+  const route = { screen, id, owner: owner === state.team.callerId ? undefined : owner };
+  if (screen === "thread") openThread(id, route.owner);
+  else closeThread();
+  if (screen === "inbox" && id) loadApproval(id);
+  update({ route, notice: "", dialog: null, isDrawerOpen: false });
 }
 
 function refresh() {
-  if (document.hidden) return;
-  refreshTeam().catch(() => ($("health").textContent = "unknown"));
-  refreshList();
+  if (document.hidden || state.gate) return;
+  refreshConversations();
+  refreshThread();
+  refreshInbox();
 }
 
-setUpComposer({ onSend: ask, onStop: () => conversation.active?.stop() });
-$("skip").onclick = () => $("message").focus();
+function refreshAll() {
+  if (!document.hidden && !state.gate) refreshTeam();
+  refresh();
+}
 
-// The team comes first: it sets the agents' colours, and tells whether a token is needed.
-const failure = await refreshTeam().catch((error) => error);
+function watch() {
+  if (document.hidden || state.gate) return;
+  if (state.route.owner) refreshThread();
+  if (state.route.screen === "inbox") refreshInbox();
+}
+
+onChange(draw);
+guardInput();
+startSession();
+
+// Nothing that the tab remembers is shown or sent until the server has said who this is.
+await refreshTeam();
+while (!state.team) {
+  await new Promise((resolve) => setTimeout(resolve, WATCH));
+  await refreshTeam();
+}
+restoreDrafts();
+restoreOutbox();
 open();
-if (failure) notify(`Could not load the team: ${failure.message}`);
+refreshConversations();
+refreshInbox();
+
 addEventListener("hashchange", open);
-document.addEventListener("visibilitychange", refresh);
-setInterval(refresh, REFRESH);
+document.addEventListener("visibilitychange", refreshAll);
+onNews((news) => news === "changed" && refresh());
+setInterval(refreshAll, REFRESH);
+setInterval(watch, WATCH);

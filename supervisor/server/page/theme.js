@@ -10,7 +10,8 @@
   }
 
   const apply = () => {
-    const theme = (document.documentElement.dataset.theme = chosen ?? systemTheme());
+    const theme = chosen ?? systemTheme();
+    document.documentElement.dataset.theme = theme;
     document.getElementById("theme")?.setAttribute("aria-pressed", theme === "dark");
   };
 
@@ -25,8 +26,5 @@
 
   apply();
   system.addEventListener("change", apply);
-  addEventListener("DOMContentLoaded", () => {
-    apply();
-    document.getElementById("theme").onclick = toggle;
-  });
+  addEventListener("click", ({ target }) => target.closest("#theme") && toggle());
 }
