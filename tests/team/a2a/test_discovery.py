@@ -143,6 +143,8 @@ async def test_an_agent_that_keeps_no_tasks_and_cannot_stream_is_waited_for(worl
     assert "outcome unknown" in await answer(team)
     assert await answer(team) == "a"
     assert logged("Agent differs from its card") == [{"agent": "x", "polling": False}]
+    told = await world.team(x={"url": agent.url, "streaming": False, "polling": False})
+    assert await answer(told) == "a"
     assert not agent.calls("SendStreamingMessage")
 
 

@@ -1,0 +1,23 @@
+import gzip
+import json
+from pathlib import Path
+
+from supervisor.cli.show import Wanted, run
+from supervisor.cli.team import TeamFlags
+from supervisor.explain import case
+
+
+def test_tasks_of_format_1_show_what_they_have_before_any_migration(tmp_path, capsys):
+    packed = Path(__file__).parents[1] / "data/format-1-sqlite.json.gz"
+    stored = json.loads(gzip.decompress(packed.read_bytes()))
+    (store := tmp_path / "a.db").write_bytes(bytes.fromhex(stored["file"]))
+
+    def show(id_, **wanted):
+        run(TeamFlags(None, [], {"store": str(store)}), id_, Wanted(**wanted))
+        return capsys.readouterr().out
+
+    for task in stored["tasks"]:
+        assert "sent | " in show(task["contextId"], full=True)
+        assert json.loads(show(task["id"], as_json=True))["task"]["status"] == task["status"]
+        (path := tmp_path / "case.json").write_text(show(task["id"], as_case=True))
+        assert case.read(path).turns[-1].calls
