@@ -30,7 +30,7 @@ Id = Annotated[str, Field(max_length=MAX_ID, pattern=r"^[^\x00]*$")]
 HeaderValue = Annotated[str, Field(max_length=8192, pattern=r"^[\x20-\x7e]*$")]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
-_STANDARD_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
+_STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
 class Params(BaseModel):
@@ -72,13 +72,13 @@ class Part(Params):
     @classmethod
     def _standard_base64(cls, raw: str) -> str:
         """ProtoJSON takes either alphabet, with or without padding. Agents of 0.3 do not."""
-        digits = raw.translate(_STANDARD_BASE64).rstrip("=")
-        standard = digits + "=" * (-len(digits) % 4)
+        digits = raw.encode().translate(_STANDARD_BASE64, b" \t\r\n").rstrip(b"=")
+        standard = digits + b"=" * (-len(digits) % 4)
         try:
             binascii.a2b_base64(standard, strict_mode=True)
         except ValueError:
             raise ValueError("must be base64") from None
-        return standard
+        return standard.decode()
 
 
 class Message(Params):

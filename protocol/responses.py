@@ -18,6 +18,7 @@ PING = 3
 """Seconds between pings: httpx clients give up after 5 s of silence."""
 _SLOWEST = 1024
 """Bytes a second that an upload must keep up."""
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[{'))
 _SURROGATE_SIGNS = (b"\\ud", b"\\uD", b"\xed", b"\0")
 """As an escape, in UTF-8 and in UTF-16. Without one, a large body is spared a walk."""
 
@@ -48,6 +49,9 @@ async def read_json(request: Request, limits: HttpLimits) -> Any:
     body = await read_body(request, limits)
     if body and not is_json:
         raise errors.ContentTypeNotSupported("the Content-Type must be application/json")
+    # An empty one takes 3 bytes to send, and 70 to hold.
+    if _has_more_containers(body, most := max(2**20, limits.request_size // 16)):
+        raise errors.TooLarge(f"the request is over the limit of {most} objects and arrays")
     try:
         value = codec.loads(body or b"{}", limits.json_depth)
     except ValueError as error:
@@ -75,6 +79,14 @@ async def read_body(request: Request, limits: HttpLimits) -> bytes:
     except TimeoutError:
         raise TooSlow(f"the upload stalled past the limit of {limits.stall:g} s") from None
     return bytes(body)
+
+
+def _has_more_containers(body: bytes, most: int) -> bool:
+    if body.count(b"{") + body.count(b"[") <= most:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    return sum(map(len, structure.split(b'"')[::2])) > most
 
 
 def json_response(body: object, status: int = 200) -> Response:

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.servers import until
 from tests.support.strategies import messages, nearly, values
 
 CARD = "/.well-known/agent-card.json"
+JSON = {"Content-Type": "application/json"}
 MANY_PIECES = {"role": "user", "content": [{"type": "text", "text": ""}] * 10_001}
 
 
@@ -64,6 +66,14 @@ async def test_bad_input_gets_the_specs_error_with_its_cause(world, body, code, 
 async def test_too_many_items_are_refused_with_the_limit(world, path, body):
     response = await (await world.team(x=says("a"))).http("POST", path, json=body)
     assert response.status == 400 and "at most 10000" in await response.text()
+
+
+async def test_over_a_million_objects_are_refused_but_not_braces_in_text(world):
+    team, many = await world.team(x=says("a")), b"{}," * 2**20
+    refused = await team.http("POST", "/", JSON, data=io.BytesIO(b'["\\\\",%b{}]' % many))
+    assert refused.status == 413 and "1048576 objects and arrays" in await refused.text()
+    text = io.BytesIO(b'{"id": "t", "note": "\\"%b"}' % many)
+    assert (await team.http("POST", "/tasks/t:cancel", JSON, data=text)).status == 404
 
 
 async def test_a_list_of_faults_is_refused_at_the_first(world):
