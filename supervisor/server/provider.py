@@ -23,6 +23,8 @@ except ImportError:
     raise MissingExtra("auth.client_id", "oidc") from None
 
 _SCOPES = ("email", "profile", "groups")
+_MALFORMED = (ValueError, LookupError, RuntimeError, TypeError, AttributeError)
+"""What Authlib raises at a document of the wrong shape."""
 _TIMEOUT = 10
 _AT_ONCE = 16
 """Anyone may begin a sign-in, and each asks the provider."""
@@ -76,7 +78,7 @@ class Provider:
                 yield await self._discover()
         except (AuthlibBaseError, JoseError) as error:
             raise Unauthenticated(f"the provider's answer was {str(error)[:300]}") from None
-        except (httpx2.HTTPError, OSError, ValueError, LookupError, RuntimeError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, *_MALFORMED) as error:
             raise _unavailable(type(error).__name__) from None
 
     async def _discover(self) -> Any:

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from protocol.errors import Refusal, Unauthenticated
+from protocol.errors import Refusal, Unauthenticated, Unavailable
 from protocol.responses import json_response
 from supervisor.engine import Engine
 from supervisor.observe import logs
@@ -64,7 +64,10 @@ class _SignIn:
             raise Unauthenticated("it took too long, or did not begin in this browser")
         if "code" not in said:
             reason = said.get("error_description") or said.get("error") or "nothing"
-            raise Unauthenticated(f"the provider said: {reason[:300]}")
+            is_down = said.get("error") in ("server_error", "temporarily_unavailable")
+            raise (Unavailable if is_down else Unauthenticated)(
+                f"the provider said: {reason[:300]}"
+            )
         secrets, _, fragment = kept.partition("#")
         callback = self._address(request, "/login/callback")
         caller = await self._provider.finish(callback, said["code"], secrets)

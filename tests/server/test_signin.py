@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 import pytest
+from starlette.responses import Response
 from yarl import URL
 
 from supervisor import Supervisor
@@ -122,6 +123,18 @@ async def test_without_its_provider_sign_in_is_unavailable_and_tokens_work(visit
         assert response.status == 503 and cause in await response.text()
         assert await visitor.who() == 401
         assert (await visitor.using(token="t").http("GET", "/team")).status == 200
+
+
+@pytest.mark.parametrize("document", ["<html>", "[]", "{}", '{"issuer": "%s"}'])
+async def test_an_issuer_that_is_no_provider_is_unavailable(world, visit, document):
+    issuer = await world.serve(lambda url: Response(document.replace("%s", url)), factory=True)
+    assert (await (await visit({"issuer": issuer})).http("GET", "/login")).status == 503
+
+
+async def test_a_provider_that_says_it_is_down_is_unavailable(visit):
+    ada = await visit()
+    back = URL(await ada.authorize("refused")).update_query(error="temporarily_unavailable")
+    assert [(await ada.come_back(back)).status, await ada.who()] == [503, 401]
 
 
 async def test_only_our_own_page_acts_with_the_cookie(visit):
