@@ -4,6 +4,7 @@ from urllib.parse import quote
 import pytest
 
 from supervisor.runs import conversations
+from tests.release.test_stored_data import stored, team  # noqa: F401
 from tests.support.agent import DONE, chunk, says
 from tests.support.client import Refused, text_of
 
@@ -11,8 +12,8 @@ AUTH = {"tokens": {name: name for name in ("ann", "bob", "cat")}, "groups": {"sr
 
 
 async def people(world, settings=None, **agents):
-    team = await world.team({"auth": AUTH, **(settings or {})}, **agents or {"x": says("a")})
-    return [team.using(token=name) for name in AUTH["tokens"]]
+    client = await world.team({"auth": AUTH, **(settings or {})}, **agents or {"x": says("a")})
+    return [client.using(token=name) for name in AUTH["tokens"]]
 
 
 async def listed(client, **query):
@@ -39,6 +40,13 @@ async def test_conversations_are_listed_latest_first_under_their_first_question(
     rest = await listed(ann, pageSize=2, pageToken=page["nextPageToken"])
     assert ([row["id"] for row in rest["conversations"]], rest["nextPageToken"]) == (["2"], "")
     assert await (await ann.http("GET", "/conversations/a/b")).json() == {**row, "readers": []}
+
+
+async def test_what_the_first_release_stored_is_listed_and_shared(stored, team):  # noqa: F811
+    first = stored["tasks"][0]
+    assert await titles(team, q="WHICH") == [text_of(first["history"][0])]
+    await share(team, ["bob"])
+    assert (await team.using(token="bob-token").get(first["id"]))["id"] == first["id"]
 
 
 async def test_a_search_matches_any_part_of_a_title_literally_in_any_case(world):
@@ -107,8 +115,8 @@ async def test_an_id_that_is_used_again_after_a_deletion_is_not_shared(world):
     ["bob", None, [7], [""], ["group: "], ["a\nb"], ["x" * 321], [f"p{n}" for n in range(101)]],
 )
 async def test_readers_that_name_nobody_or_too_many_are_refused(world, readers):
-    await (team := await world.team(x=says("a"))).send("q", contextId="c")
-    response = await share(team, readers)
+    await (client := await world.team(x=says("a"))).send("q", contextId="c")
+    response = await share(client, readers)
     assert response.status == 400 and "readers" in await response.text()
 
 

@@ -214,3 +214,11 @@ async def test_a_forwarded_header_reaches_the_agent_as_sent_and_an_id_keeps_its_
     await team.using({"X-User": "José", "X-Name": "José 日本 à"}, "bob-token").send("q")
     assert agent.headers[0]["x-name"].encode("latin-1") == "José 日本 à".encode()
     assert agent.headers[0]["x-who"] == "bob/Jos%C3%A9"
+
+
+async def test_a_request_after_closing_is_refused_and_starts_nothing(world):
+    agent = await world.agent(says("a"))
+    await (team := await world.team(x=agent)).supervisor.aclose()
+    for route in ("POST /message:send", "GET /readyz", "GET /team"):
+        assert (await team.http(*route.split(), json=question("q"))).status == 503
+    assert not agent.messages
