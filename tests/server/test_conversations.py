@@ -1,12 +1,14 @@
 import asyncio
+import re
 from urllib.parse import quote
 
 import pytest
 
 from supervisor.runs import conversations
 from tests.release.test_stored_data import stored, team  # noqa: F401
-from tests.support.agent import DONE, chunk, says
+from tests.support.agent import DONE, chunk, data, never, says
 from tests.support.client import Refused, text_of
+from tests.support.servers import until
 
 AUTH = {"tokens": {name: name for name in ("ann", "bob", "cat")}, "groups": {"sre": ["cat"]}}
 
@@ -144,3 +146,26 @@ async def test_taking_a_reader_away_ends_their_stream_on_every_replica(
         assert stream.texts == {"x": "ab"}
     secret.set()
     assert text_of((await kept.read()).answer) == "absecret"
+
+
+async def test_a_reader_who_leaves_holds_nothing(world):
+    ann, bob, _ = await people(world, x=[chunk("a"), never()])
+    own = await (await ann.open("q", contextId="c")).read_to("x", "a")
+    await share(ann, ["bob"])
+    for stream in (await bob.subscribe(own.task["id"]), own):
+        stream.close()
+
+    async def has_no_streams():
+        return re.search(r"streams\w* 0", await (await ann.http("GET", "/metrics")).text())
+
+    await until(has_no_streams)
+
+
+async def test_a_reader_can_neither_query_nor_attach_its_results(world):
+    ann, bob, _ = await people(world, x=says(data([{"salary": 7}])))
+    await ann.send("@x", contextId="c")
+    await share(ann, ["bob"])
+    ends = [await client.stream("@sql SELECT * FROM x", contextId="c") for client in (ann, bob)]
+    assert [end.state for end in ends] == ["completed", "failed"]
+    with pytest.raises(Refused, match="known results: none"):
+        await bob.send("@x", contextId="c", metadata={"attach": ["x"]})
