@@ -125,7 +125,7 @@ class Chaos:
                 await asyncio.gather(*(send(link, asked) for link in self.client_links))
 
     def _check(self, question, stream, journal):
-        assert len(stream.ids) == len(set(stream.ids)), "an event came twice"
+        assert len(stream.ids) == len(set(stream.ids)), f"an event came twice: {stream.ids}"
         answer = stream.answer if stream.state == "completed" else {"parts": [], "metadata": {}}
         text, marked = text_of(answer), answer["metadata"].get("agents_incomplete", [])
         failed = {event["source_agent"]: event["error"] for event in stream.progress("failed")}
