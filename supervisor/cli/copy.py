@@ -52,7 +52,7 @@ async def _opened(label: str, url: str) -> AsyncIterator[Store]:
             stack.push_async_callback(store.close)
             await store.conversation("", "")
         except SettingsError as error:
-            cause = str(error).removeprefix("store: ").removesuffix(" with --store")
+            cause = str(error).removeprefix("store: ").removesuffix("; name one with --store")
             raise SettingsError(f"{label}: {cause}") from None
         except Unavailable as error:
             raise Unavailable(f"{label}: {error}") from None
