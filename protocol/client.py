@@ -69,6 +69,11 @@ class Events:
         return self._decoder.last_id
 
     @property
+    def arrived(self) -> bool:
+        """Whether all of it is here, so that reading it waits for nothing."""
+        return self._ended or self._response.content.is_eof()
+
+    @property
     def exhausted(self) -> bool:
         return not self._ready and (self._ended or self._response.content.at_eof())
 

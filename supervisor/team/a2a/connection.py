@@ -4,7 +4,7 @@ import contextlib
 import ssl
 import urllib.request
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -84,6 +84,7 @@ class Connection:
         self._issuer_tls = _tls(name, settings, with_public=True) if settings.oauth else True
         self._proxies: dict[tuple[str, str | None, int | None], str | None] = {}
         self._tokens: Tokens | None = None
+        self._url_of = lru_cache(8)(as_written)  # A URL remembers what aiohttp asks of it.
 
     def start(self, background: Background) -> None:
         self._session = new_session()
@@ -102,7 +103,7 @@ class Connection:
         body: bytes | None,
         sending: Sending | None = None,
     ) -> aiohttp.ClientResponse:
-        url, tokens, renewed = as_written(address), self._tokens, False
+        url, tokens, renewed = self._url_of(address), self._tokens, False
         # Ours come last, so that a caller's header cannot stand in for one of them.
         headers = {key.lower(): value for key, value in (*headers.items(), *self._headers.items())}
         for _ in range(5):

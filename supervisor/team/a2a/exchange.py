@@ -145,19 +145,22 @@ class Exchange:
         """Read until the reader is done, the stream ends, or its task stops without a word."""
         if replying and events.is_stream and events.starts_with_task:
             self._take(_as_working(await anext(events)))
+        await (self._listen if events.arrived else self._listen_through_silence)(events)
+        if self.reader.done and not events.exhausted:
+            await self._read_rest(events)
+
+    async def _listen_through_silence(self, events: Events) -> None:
         silence = _SILENCE
         while True:
             self._heard = False
             with self._briefly(silence, least=0.1):
                 await self._listen(events)
-                break
+                return
             if not self._heard and await self._has_stopped():
-                with self._briefly(0.05):  # Its last events may have come while we looked.
-                    await self._listen(events)
                 break
             silence = _SILENCE if self._heard else min(2 * silence, _LONGEST_SILENCE)
-        if self.reader.done and not events.exhausted:
-            await self._read_rest(events)
+        with self._briefly(0.05):  # Its last events may have come while we looked.
+            await self._listen(events)
 
     async def _listen(self, events: Events) -> None:
         async for batch in events:
