@@ -8,6 +8,7 @@ since many agents keep their artifacts and no history.
 from enum import IntEnum
 
 from protocol.models import ACTIVE, Artifact, Message, Task, text_of
+from supervisor.team.a2a.reading import tokens
 from supervisor.team.a2a.reading.speech import Speech, Updates, is_telling
 
 
@@ -102,7 +103,8 @@ class Transcript:
         before, previous = self._before or "", self._previous
         if not piece.startswith(before) or piece in (before, previous):
             return False
-        return is_telling(before) or (is_telling(previous) and previous in piece)
+        has_previous = piece.startswith(previous) or piece.endswith(previous)
+        return is_telling(before) or (is_telling(previous) and has_previous)
 
 
 class ArtifactGap:
@@ -143,4 +145,6 @@ class ArtifactGap:
             return Loss.NONE
         if any(a["artifactId"] in self._spliced and text_of(a["parts"], "") for a in standing):
             return Loss.SPLICE
-        return Loss.POSSIBLE if self._is_doubtful or self.heard not in text else Loss.NONE
+        is_in_pieces = any(map(tokens.is_joined, standing)) or tokens.is_mid_sentence("", text)
+        is_whole = text.startswith(self.heard) and not (self._is_doubtful or is_in_pieces)
+        return Loss.NONE if is_whole else Loss.POSSIBLE

@@ -10,6 +10,7 @@ from supervisor.team.a2a.reading.speech import Speech, Updates, is_telling
 _GOES_ON = re.compile(r"\s{1,4}\Z| [^ ]|[,;:.!?)\]%'’](\s|.{0,3}\Z)|[。、，！？）]")
 """How no document opens: with a space, or with punctuation that closes something."""
 _BROKEN_OFF = re.compile(r"[\w,] ")
+_STOPS = (".", "!", "?")
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -36,8 +37,7 @@ def may_follow(earlier: Artifact, later: Artifact, updates: Updates) -> bool:
     names = earlier.get("name", ""), later.get("name", "")
     if names[0] != names[1] and _NUMBERS.sub("", names[0]) != _NUMBERS.sub("", names[1]):
         return False
-    opens = after[:1].isupper() or after.startswith(("# ", "## ", "```"))
-    is_new = opens and before.endswith((".", "!", "?")) and " " in before.strip() + after.strip()
+    is_new = _opens(after) and before.endswith(_STOPS) and any(map(_is_document, (before, after)))
     return bool(updates) or not is_new or after.startswith(before)
 
 
@@ -53,6 +53,15 @@ def is_last_piece(said: str, closing: str, updates: Updates) -> bool:
     if (is_telling(closing) and closing.strip() in said) or (ends_alike and not updates):
         return False
     return bool(updates) or is_mid_sentence(said, closing)
+
+
+def _opens(text: str) -> bool:
+    return text[:1].isupper() or text.startswith(("# ", "## ", "```"))
+
+
+def _is_document(text: str) -> bool:
+    words = len(text.split(maxsplit=3))
+    return _opens(text) and words > (1 if text.endswith(_STOPS) else 2)
 
 
 def _piece(artifact: Artifact) -> str | None:
@@ -77,4 +86,6 @@ def _are_tokens(pieces: list[str]) -> bool:
         return True
     are_tiny = len(pieces) > 5 and sum(map(len, pieces)) <= 3 * len(pieces)  # Chinese, or a number
     build_up = all(after.startswith(before) for before, after in pairwise(pieces))
-    return are_tiny or (build_up and len(set(pieces)) > 2)
+    is_sentence = _opens(pieces[0]) and pieces[-1].endswith(_STOPS) and len(pieces) > 2
+    cut_words = is_sentence and all(piece[0].islower() for piece in pieces[1:])
+    return are_tiny or cut_words or (build_up and len(set(pieces)) > 2)

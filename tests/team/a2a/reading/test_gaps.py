@@ -46,6 +46,11 @@ def kept(*events):
         ("", [CUT, task(AT_WORK, ASKED), FIRST, EVER, LAST], WHOLE),
         ("", [CUT, task(LAST, *kept(EVER)[1:])], "ever delete it. (marked)"),
         ("", [chunk("Do NOT "), CUT, task(AT_WORK), chunk("delete it.")], "failed"),
+        (
+            "",
+            [CUT, task(AT_WORK), artifact("delete"), artifact(" it", id="2")],
+            "delete it (marked)",
+        ),
         ("", [chunk("Do NOT "), CUT, task(DONE)], "Do NOT  (marked)"),
         ("", [chunk("Do NOT "), CUT, task(AT_WORK), chunk("it."), artifact(WHOLE)], MARKED),
         ("", [FIRST, CUT, task(LAST), CUT, task(DONE, artifacts=[artifact("Two")])], "Two"),

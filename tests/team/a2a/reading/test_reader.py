@@ -55,6 +55,8 @@ def streamed(*texts):
         (apart("Visit", " Ky", "oto", "."), "Visit Kyoto."),
         (apart("Ky", "oto ", "is", " old", "", name="current_result"), "Kyoto is old"),
         (apart("2", "0", "20", " was hot"), "2020 was hot"),
+        (apart("D", "o NOT dele", "te i", "t."), "Do NOT delete it."),
+        (apart("Use", " Node.", "JS now", "."), "Use Node.JS now."),
         (apart("京", "都", "へ", "。"), "京都へ。"),
         (apart(*"31415926"), "31415926"),
         (apart("See", " Ky", "oto", ".", "See Kyoto."), "See Kyoto."),
