@@ -12,6 +12,7 @@ from pathlib import Path
 
 import rig
 import uvloop
+from growth import growth
 
 from supervisor.stores import store_at
 
@@ -125,6 +126,6 @@ async def help_time() -> None:
 
 
 with rig.agents():
-    for check in (dialects, large_data, full_store, uptime, help_time):
+    for check in (dialects, growth, large_data, full_store, uptime, help_time):
         if check.__name__ in sys.argv[1:] or not sys.argv[1:]:
             uvloop.run(check())
