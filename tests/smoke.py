@@ -12,11 +12,12 @@ from starlette.responses import Response
 from tests.support import servers
 from tests.support.agent import data, says
 from tests.support.model import Model, calls, writes
+from tests.support.postgres import postgres, postgres_server  # noqa: F401
 from tests.support.servers import cli, until
 
 ROOT = Path(__file__).parents[1]
 QUESTION = "Get the weather forecast, and book a flight"
-EXTRAS = ["llm", "embeddings", "redis", "otel"]
+EXTRAS = ["llm", "embeddings", "postgres", "redis", "otel"]
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -71,6 +72,7 @@ async def test_the_bare_wheel_does_the_main_job_and_names_each_missing_extra(wor
         "llm": {"A2A_SUPERVISOR_MODEL": "openai-chat:x"},
         "embeddings": {"A2A_SUPERVISOR_ROUTER": "embeddings"},
         "redis": {"A2A_SUPERVISOR_STORE": f"redis://127.0.0.1:{servers.free_port()}"},
+        "postgres": {"A2A_SUPERVISOR_STORE": f"postgresql://127.0.0.1:{servers.free_port()}"},
         "otel": {"OTEL_TRACES_EXPORTER": "console"},
     }.items():
         done = await cli("serve", "--config", "team-0.toml", cwd=world.folder, env=env)
@@ -91,8 +93,8 @@ async def test_the_wheel_does_the_main_job_with_an_extra(world, install, wheel, 
         settings |= await Model(calls(weather="?", travel="?"), writes("Go.")).start(world)
     if "embeddings" in used:
         settings["router"] = "embeddings"
-    if "redis" in used:
-        settings["store"] = request.getfixturevalue("redis").url
+    for store in sorted({"postgres", "redis"}.intersection(used)):
+        settings["store"] = request.getfixturevalue(store).url
     if "otel" in used:
         env["OTEL_EXPORTER_OTLP_ENDPOINT"] = await world.serve(collector)
         env["OTEL_BSP_SCHEDULE_DELAY"] = "50"
