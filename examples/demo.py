@@ -1,6 +1,9 @@
-"""Starts the example agents and a supervisor, and asks two questions. Usage: demo.py [CHECKOUT]"""
+"""Starts the example team, asks two questions and runs a workflow. Usage: demo.py [CHECKOUT]"""
 
 import contextlib
+import json
+import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -40,8 +43,24 @@ def wait_for(process: subprocess.Popen, url: str) -> None:
     sys.exit(f"{' '.join(process.args)} did not start")
 
 
+def run(url: str, *words: str) -> subprocess.CompletedProcess:
+    print(f"\n$ a2a-supervisor {shlex.join(words)}\n", flush=True)
+    return subprocess.run([*SUPERVISOR, *words, "--url", url], check=False)
+
+
+def upkeep(url: str) -> None:
+    """In a terminal, `ask` puts the approval to you. Otherwise it leaves the task waiting."""
+    asked = run(url, "ask", "@upkeep")
+    if asked.returncode != 3:
+        return asked.check_returncode()
+    run(url, "approvals")
+    listed = subprocess.check_output([*SUPERVISOR, "approvals", "--json", "--url", url])
+    [approval] = json.loads(listed)["approvals"]
+    return run(url, "ask", "yes", "--task", approval["id"].partition(".")[0]).check_returncode()
+
+
 def main(stack: contextlib.ExitStack) -> None:
-    repo = sys.argv[1] if sys.argv[1:] else HERE.parent
+    repo = Path(sys.argv[1]).resolve() if sys.argv[1:] else HERE.parent
     agents = {}
     for name in ("commits", "docs", "dependencies", "release"):
         port = free_port()
@@ -53,16 +72,17 @@ def main(stack: contextlib.ExitStack) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     log = stack.enter_context((folder / "supervisor.log").open("w"))
     url = f"http://127.0.0.1:{(port := free_port(8000))}"
-    flags = [f"--agent={address}" for address in agents]
-    wait_for(
-        start(stack, [*SUPERVISOR, "serve", "--port", port, *flags], stderr=log, cwd=folder), url
-    )
+    commits, *others = agents
+    flags = ["--config", HERE / "upkeep.toml", *(f"--agent={address}" for address in others)]
+    env = {**os.environ, "COMMITS": commits, "REPO": str(repo)}
+    command = [*SUPERVISOR, "serve", "--port", port, *flags]
+    wait_for(start(stack, command, stderr=log, cwd=folder, env=env), url)
 
     lines = stack.enter_context(open(log.name))  # noqa: SIM115
     for question in QUESTIONS:
-        print(f'\n$ a2a-supervisor ask "{question}"\n', flush=True)
-        subprocess.run([*SUPERVISOR, "ask", question, "--url", url], check=True)
+        run(url, "ask", question).check_returncode()
         print("\nIn the log:", *(line for line in lines if " mode=" in line), flush=True)
+    upkeep(url)
 
     print(f"The chat page is at {url}/ (try: Draft the release notes)", flush=True)
     if sys.stdin.isatty() and sys.stdout.isatty():
