@@ -1,5 +1,6 @@
 """The command line's flags. Each command's module is imported only when it runs."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +31,13 @@ Model = Annotated[str | None, typer.Option(metavar="NAME", help="Such as openai:
 StoreUrl = Annotated[
     str | None,
     typer.Option(metavar="URL", help="sqlite:///FILE, memory://, postgresql://… or redis://…."),
+]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="A running supervisor. Default: 127.0.0.1:8000."),
+]
+Token = Annotated[
+    str, typer.Option(envvar="A2A_SUPERVISOR_TOKEN", help="A bearer token for --url.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -75,21 +83,22 @@ def serve(
 @app.command()
 def ask(
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="Or - for standard input.")],
-    url: Annotated[
-        str | None,
-        typer.Option("--url", metavar="URL", help="A running supervisor. Default: 127.0.0.1:8000."),
-    ] = None,
+    url: Url = None,
     config: Config = None,
     agent: Agents = None,
     model: Model = None,
-    token: Annotated[
-        str, typer.Option(envvar="A2A_SUPERVISOR_TOKEN", help="A bearer token for --url.")
-    ] = "",
+    token: Token = "",
     context: Annotated[
         str | None, typer.Option(metavar="ID", help="Go on with a conversation.")
     ] = None,
     task: Annotated[
         str | None, typer.Option(metavar="ID", help="Reply to a task's question.")
+    ] = None,
+    reply_to: Annotated[
+        str | None, typer.Option(metavar="ID", help="With --task: only if this question is open.")
+    ] = None,
+    attach: Annotated[
+        list[str] | None, typer.Option(metavar="RESULT", help="With --context; repeatable.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -97,7 +106,29 @@ def ask(
     from supervisor.cli.ask import run
 
     flags = TeamFlags(config, agent or [], {"model": {"name": model}})
-    raise typer.Exit(run(as_typed(question), url, flags, token, context, task, as_json))
+    raise typer.Exit(
+        run(as_typed(question), url, flags, token, context, task, attach or [], reply_to, as_json)
+    )
+
+
+@app.command()
+def approvals(
+    approval: Annotated[str | None, typer.Argument(metavar="[APPROVAL]")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Let it be sent.")] = False,
+    decline: Annotated[bool, typer.Option("--decline", help="Refuse it.")] = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the decision.")] = "",
+    url: Url = None,
+    token: Token = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the approvals that wait for you, read one, or decide it."""
+    from supervisor.cli.approvals import run
+    from supervisor.cli.remote import RemoteSupervisor
+
+    if approve and decline:
+        raise SettingsError("give --approve or --decline, and not both")
+    server = RemoteSupervisor(url or os.environ.get("A2A_SUPERVISOR_URL"), token)
+    run(server, approval, approve if approve or decline else None, reason, as_json)
 
 
 @app.command()

@@ -19,7 +19,6 @@ from supervisor.core.updates import Answer, Update
 from supervisor.errors import SettingsError
 from supervisor.observe import logs
 from supervisor.settings import reading
-from supervisor.settings.values import read_url
 
 _CONFIG = "A2A_SUPERVISOR_CONFIG"
 
@@ -31,13 +30,13 @@ def run(
     token: str,
     context_id: str | None,
     task_id: str | None,
+    attach: list[str],
+    reply_to: str | None,
     as_json: bool,
 ) -> int:
     question = reading.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
     if not question.strip():
         raise SettingsError("the question is empty")
-    if not token.strip().isprintable():
-        raise SettingsError("--token: it holds a line break or control character")
     if url and flags.agents:
         raise SettingsError("--url asks a running supervisor, so --agent cannot go with it")
     if not flags.agents and flags.config in (None, Path(os.environ.get(_CONFIG, ""))):
@@ -48,19 +47,22 @@ def run(
     local = None
     if in_process:  # A server may have the configured store, and one question needs none.
         local = flags.supervisor(flags.settings(store="memory://", server={"grace": 0}))
-    supervisor = local or RemoteSupervisor(_address(url), token)
+    supervisor = local or RemoteSupervisor(url, token)
     logs.configure("text", "error")
     console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None
     parts: list[Part] = [{"text": question}]
     with asyncio.Runner() as runner:
         try:
             while True:
-                items = supervisor.stream(parts, context_id=context_id, task_id=task_id)
+                items = supervisor.stream(
+                    parts, context_id=context_id, task_id=task_id, attach=attach, reply_to=reply_to
+                )
                 answer = runner.run(_watch(items, console))
                 state = answer.task["status"]["state"]
                 if not (state in WAITING and console and sys.stdin.isatty()):
                     break
                 parts, task_id = prompt.reply_to(answer, console), answer.task_id
+                attach, reply_to = [], answer.question_id
         except EOFError:
             return 3
         finally:
@@ -69,20 +71,14 @@ def run(
     _print(answer, console, as_json)
     _warn(answer)
     if console and not local:
-        console.print(
-            f"\nTo go on: --context {one_line(answer.context_id)}", style="dim", markup=False
-        )
+        named = (f" [--attach {r['name']}]" for r in answer.metadata.get("named_results", []))
+        hint = one_line(f"To go on: --context {answer.context_id}{''.join(named)}")
+        console.print(f"\n{hint}", style="dim", markup=False)
     if state in WAITING:
         how = "ask again in a terminal" if local else f"reply with --task {answer.task_id}"
+        how += "" if local else f" --reply-to {answer.question_id}"
         print(f"The task waits for you: {how}.", file=sys.stderr)
     return 0 if state == State.COMPLETED else 3 if state in WAITING else 1
-
-
-def _address(url: str | None) -> str:
-    try:
-        return read_url(url or "127.0.0.1:8000")
-    except ValueError as error:
-        raise SettingsError(f"--url: {error}") from None
 
 
 async def _watch(items: AsyncIterator[Update | Answer], console: Console | None) -> Answer:
@@ -107,7 +103,7 @@ def _print(answer: Answer, console: Console | None, as_json: bool) -> None:
     elif console:
         console.print(view.draw(answer.parts, answer.metadata))
     else:
-        print(markdown.paragraphs(map(_plain, answer.parts)))
+        print(markdown.paragraphs(map(_plain, answer.parts[: 1 if answer.approval else None])))
 
 
 def _warn(answer: Answer) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from protocol.errors import Unavailable
 from supervisor.cli.access import access
+from supervisor.cli.outline import explain
 from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
@@ -27,6 +28,9 @@ def run(flags: TeamFlags) -> int:
     logs.configure("text", "error")
     rows = [["settings", "ok", str(flags.config or "")], *asyncio.run(_check(engine, settings))]
     print(columns([["part", "status", "details"], *rows]))
+    for member in engine.team:
+        if member.procedure:
+            print(f"\n{explain(member.name, member.procedure, engine.team)}")
     return int(any(row[1] == "FAILED" for row in rows))
 
 

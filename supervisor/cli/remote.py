@@ -2,27 +2,37 @@
 
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 
 import aiohttp
 import anyio
 from yarl import URL
 
-from protocol import client, errors
+from protocol import client, codec, errors
 from protocol.cards import Interface
-from protocol.models import ACTIVE, Message, Part, State, Task, new_id
+from protocol.dialects import obj
+from protocol.models import ACTIVE, Json, Message, Part, State, Task, new_id
 from supervisor.core.updates import Answer, Update, update_of
+from supervisor.errors import SettingsError
+from supervisor.settings.values import read_url
 from supervisor.team.a2a.connection import new_session, proxy_for
 
 _PATIENCE = 60
 _START_UP = 2
 """Seconds to keep trying a server that we have never reached: it may be just starting."""
+_IS_IT_UP = "is `a2a-supervisor serve` running?"
 _SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=15)  # The server pings every 3 s.
 _LIMITS = client.Limits(event_size=2**31, json_depth=400)
 
 
 class RemoteSupervisor:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str | None, token: str) -> None:
+        if not token.strip().isprintable():
+            raise SettingsError("--token: it holds a line break or control character")
+        try:
+            url = read_url(url or "127.0.0.1:8000")
+        except ValueError as error:
+            raise SettingsError(f"--url: {error}") from None
         self._interface = Interface(url.rstrip("/") + "/")
         self._auth = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._task_id = self._last_id = ""
@@ -30,7 +40,13 @@ class RemoteSupervisor:
         """The task that we left at auth-required, which may go on without our reply."""
 
     async def stream(
-        self, question: list[Part], *, context_id: str | None, task_id: str | None
+        self,
+        question: list[Part],
+        *,
+        context_id: str | None,
+        task_id: str | None,
+        attach: Sequence[str] = (),
+        reply_to: str | None = None,
     ) -> AsyncGenerator[Update | Answer, None]:
         """As `Supervisor.stream`. Interrupting it cancels the task."""
         message: Message = {
@@ -42,6 +58,8 @@ class RemoteSupervisor:
             message["contextId"] = context_id
         if task_id:
             message["taskId"] = task_id
+        if about := {key: v for key, v in [("attach", attach), ("reply_to", reply_to)] if v}:
+            message["metadata"] = about
         self._task_id = self._last_id = ""
         self._session = new_session()
         try:
@@ -57,6 +75,23 @@ class RemoteSupervisor:
             await self._session.close()
         self._authorising = task["id"] if task["status"]["state"] == State.AUTH_REQUIRED else ""
         yield Answer(task)
+
+    async def fetch(self, path: str, body: Json | None) -> Json:
+        """GET one of its own routes, or with a body POST it. Raises `A2AError`."""
+        headers = {**self._auth, "Content-Type": "application/json"}
+        method, sent = ("GET", None) if body is None else ("POST", codec.dumps(body))
+        try:
+            async with new_session() as self._session:
+                response = await self._request(method, self._interface.url + path, headers, sent)
+                said = obj(codec.loads(await response.read()))
+        except (aiohttp.ClientError, OSError) as error:
+            raise errors.LinkError(f"{client.link_error(error)}; {_IS_IT_UP}") from None
+        except ValueError:
+            raise errors.InvalidAgentResponse("that is not a supervisor") from None
+        if response.status != 200:
+            why = obj(said.get("error")).get("message", f"HTTP {response.status}")
+            raise errors.A2AError(f"{why} (see --token)" if response.status == 401 else why)
+        return said
 
     async def _progress(self, message: Message) -> AsyncGenerator[Update, None]:
         give_up: float | None = None
@@ -94,8 +129,7 @@ class RemoteSupervisor:
                     if time.monotonic() < began + _START_UP:
                         await anyio.sleep(0.1)
                         continue
-                    advice = "is `a2a-supervisor serve` running?"
-                    raise errors.Unreachable(f"{error}; {advice}") from None
+                    raise errors.Unreachable(f"{error}; {_IS_IT_UP}") from None
                 fault = error
             if time.monotonic() > (give_up := give_up or time.monotonic() + _PATIENCE):
                 raise fault

@@ -14,7 +14,10 @@ from supervisor.core.markdown import escape, pretty
 from supervisor.core.run import Run
 from supervisor.core.sections import fenced
 from supervisor.core.steps import StepState
+from supervisor.core.tables import shape_of
 from supervisor.errors import Conflict
+
+Attached = dict[str, list[Part]]
 
 MAX_REASON = 1000
 NOT_DECIDED = "That decided nothing.\n\n"
@@ -35,7 +38,7 @@ def may_approve(caller: Caller, asker: str, rule: ev.Rule) -> bool:
 def decide(run: Run, rule: ev.Rule, caller: Caller, approved: bool, reason: str) -> ev.Decision:
     """For the task's caller or an approver. Raises `Forbidden` if they may only decline."""
     if approved and not may_approve(caller, run.accepted.caller.id, rule):
-        raise Forbidden(f"{_who(rule)} must approve this; you may only decline it")
+        raise Forbidden(f"{who(rule)} must approve this; you may only decline it")
     return ev.Decision(approved, caller.label, reason[:MAX_REASON])
 
 
@@ -101,7 +104,9 @@ def listing(run: Run, approval: ev.Approval) -> Json:
     }
 
 
-def shown(run: Run, state: StepState, approval: ev.Approval, own: list[Part]) -> list[Part]:
+def shown(
+    run: Run, state: StepState, approval: ev.Approval, own: list[Part], attached: Attached
+) -> list[Part]:
     """All that a step's calls will send, in words and as data. `own` are the user's parts."""
     agent, orders = state.step.agent, [call.order for call in state.calls]
     calls = [
@@ -113,11 +118,11 @@ def shown(run: Run, state: StepState, approval: ev.Approval, own: list[Part]) ->
     data |= {"user_parts": list(map(_outline, own)), "approvers": _approvers(approval.rule)}
     if state.step.for_each:
         data["calls"] = calls
-    text = "\n\n".join(_words(data, calls, approval.rule))
+    text = "\n\n".join(_words(data, calls, approval.rule, attached))
     return [{"text": text}, {"data": data}]
 
 
-def _words(data: Json, calls: list[Json], rule: ev.Rule) -> Iterator[str]:
+def _words(data: Json, calls: list[Json], rule: ev.Rule, attached: Attached) -> Iterator[str]:
     """Whatever a user or an agent wrote is fenced, so that it cannot pass for our own words."""
     target = escape(".".join(filter(None, [data["agent"], data["tool"]])))
     count = "this call" if len(calls) == 1 else f"these {len(calls)} calls"
@@ -127,17 +132,25 @@ def _words(data: Json, calls: list[Json], rule: ev.Rule) -> Iterator[str]:
             yield fenced(call["question"], "text")
         if call["arguments"] is not None:
             yield fenced(pretty(call["arguments"]), "json")
-    if data["attach"]:
-        yield f"With the results {escape(', '.join(data['attach']))}."
+    for name, parts in zip(data["attach"], attached.values(), strict=True):
+        yield f"With the result {escape(name)}: {escape(_content(parts))}."
     if data["user_parts"]:
         names = (f"{p['filename'] or p['kind']} ({p['size']} bytes)" for p in data["user_parts"])
         yield f"With the user's {escape(', '.join(names))}."
     if data["metadata"]:
         yield f"With this metadata:\n\n{fenced(pretty(data['metadata']), 'json')}"
     if rule.approvers:
-        yield f"It waits for {escape(_who(rule))}. Reply no to withdraw it."
+        yield f"It waits for {escape(who(rule))}. Reply no to withdraw it."
     else:
         yield "Reply yes or no."
+
+
+def _content(parts: list[Part]) -> str:
+    """The rows' count and columns, or for a `for_each` only how much there is."""
+    rich = [part for part in parts if not is_prose(part)]
+    if sum("data" in part for part in rich) > 1:
+        return f"{len(parts)} parts"
+    return shape_of(parts) if rich else f"{len(text_of(parts))} characters of text"
 
 
 def _outline(part: Part) -> Json:
@@ -150,6 +163,6 @@ def _approvers(rule: ev.Rule) -> list[str]:
     return list(dict.fromkeys(name for own in rule.approvers for name in own))
 
 
-def _who(rule: ev.Rule) -> str:
+def who(rule: ev.Rule) -> str:
     lists = " and also ".join(" or ".join(own) for own in rule.approvers)
     return f"a second person ({lists})" if lists else "the task's caller"

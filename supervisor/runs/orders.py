@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from protocol.dialects import obj
-from protocol.models import Json, is_plain_data, text_of
+from protocol.models import Json, Part, is_plain_data, text_of
 from supervisor.core import events as ev
 from supervisor.core import tables, templates
 from supervisor.core.run import Run
@@ -38,8 +38,8 @@ class Orders:
         rows = await self._query(state, query, "until" if state.tries else "when")
         return bool(rows) and next(iter(rows[0].values())) not in (0, None)
 
-    async def check_attached(self, state: StepState) -> None:
-        await self._results.attached(state, state.calls[0].order)
+    async def attached(self, state: StepState) -> dict[str, list[Part]]:
+        return await self._results.attached(state, state.calls[0].order)
 
     def _order(self, state: StepState, row: Json, attach: dict[str, str]) -> ev.Order:
         step, lookup = state.step, partial(self._lookup, state, row)

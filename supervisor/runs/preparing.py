@@ -144,7 +144,7 @@ class Preparer:
             return None
         if step.until:
             raise CallError("a step with until cannot ask a member that needs approval")
-        await self._orders.check_attached(state)
+        attached = await self._orders.attached(state)
         approval = ev.Approval(
             f"{run.id}.{list(run.steps.by_id).index(state.id) + 1}",
             approvals.stricter(member.rule, step.rule or ev.Rule()),
@@ -152,7 +152,8 @@ class Preparer:
             forwarded(member, run.accepted.message, run.accepted.wishes),
             member.options.attach_as == "text",
         )
-        shown = approvals.shown(run, state, approval, self._requests.user_parts(state, member))
+        own = self._requests.user_parts(state, member)
+        shown = approvals.shown(run, state, approval, own, attached)
         return ev.Paused("", State.INPUT_REQUIRED, [], shown, [], "approval", state.id, approval)
 
     def _lost_passwords(self, state: StepState) -> ev.Paused | None:

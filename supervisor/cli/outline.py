@@ -1,0 +1,43 @@
+"""A workflow as `check` explains it."""
+
+from supervisor.cli.terminal import columns, one_line
+from supervisor.core import approvals
+from supervisor.core.events import Rule, Step
+from supervisor.team.member import Procedure
+from supervisor.team.team import Team
+
+
+def explain(name: str, procedure: Procedure, team: Team) -> str:
+    rows = [["step", "asks", "waits for", "notes"]]
+    for step in procedure.steps:
+        target = ".".join(filter(None, [step.agent, step.tool]))
+        notes = "; ".join(filter(None, [*_notes(step), _stop(step, team)]))
+        rows.append([step.name, target, ", ".join(step.after) or "nothing", notes])
+    fields = procedure.schema["properties"]
+    needed = [f"{n}{'' if n in procedure.schema['required'] else ' (optional)'}" for n in fields]
+    takes = f", with the inputs {', '.join(needed)}" if needed else ""
+    return f"{one_line(f'workflow {name}{takes}')}\n{columns(rows)}"
+
+
+def _notes(step: Step) -> list[str | bool]:
+    return [
+        step.on_failure and "only after a failure",
+        step.when and "only if its query holds",
+        step.for_each and f"once for each row, {step.concurrency} at a time",
+        step.until and f"until its query holds, every {step.every:g} s, {step.tries} tries",
+        bool(step.attach) and f"attaches {', '.join(step.attach)}",
+        not step.show and "hidden",
+    ]
+
+
+def _stop(step: Step, team: Team) -> str:
+    member = team.of(step)
+    assert member
+    tool = (member.tools or {}).get(step.tool)
+    if member.tools and step.tool and not tool:
+        return f"WILL FAIL: {member.name} has no such tool now"
+    if not (step.approve or member.needs_approval(tool)):
+        return ""
+    rule = approvals.stricter(member.rule, step.rule or Rule())
+    within = f", within {rule.within:g} s" if rule.within else ""
+    return f"STOPS for the approval of {approvals.who(rule)}{within}"
