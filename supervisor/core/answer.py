@@ -48,7 +48,7 @@ def compose(
     parts: list[Part]
     if mode == "synthesis":
         own = [part for _, part in _attachments(replies) if not is_plain_data(part)]
-        parts = [{"text": words or _under_names(replies)}, *_merged_data(replies), *own]
+        parts = [{"text": words or under_names(replies)}, *_merged_data(replies), *own]
     elif mode == "passthrough":
         parts = [part for _, part in _parts(replies)]
     else:
@@ -79,7 +79,7 @@ def _text(said: Sequence[Reply]) -> str:
     return _joined([reply.text for reply in said if reply.text])
 
 
-def _under_names(replies: Replies) -> str:
+def under_names(replies: Replies) -> str:
     sections = (f"## {agent}\n\n{_text(said) or '(attached)'}" for agent, said in replies.items())
     return _joined(list(sections))
 

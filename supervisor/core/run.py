@@ -27,6 +27,8 @@ class Turn(Struct, omit_defaults=True):
     """Its task's id, if the user sent data or files."""
     failure: str = ""
     """Why it ended with no answer."""
+    quotes_data: bool = False
+    """What it says of a failure may hold a value that a model is not to see."""
 
 
 class Known(Struct):
@@ -39,6 +41,8 @@ class Known(Struct):
     name: str = ""
     task_id: str = ""
     step: str = ""
+    attached: list[str] = []
+    """A line for each attachment, with no values."""
 
 
 @dataclass(slots=True)
@@ -157,6 +161,7 @@ class Run:
         turn = Turn(*words, agents, self.contexts, results, self.id if self.attachments else "")
         if not self.waiting and "message" in self.status:
             turn.failure = text_of(self.status["message"]["parts"])[:_TURN_SIZE]
+        turn.quotes_data = any(state.quotes_data for state in self.steps)
         return turn
 
     def apply(self, event: ev.Change) -> None:

@@ -82,6 +82,13 @@ class StepState:
         return [call.reply for call in self.calls if call.reply]
 
     @property
+    def quotes_data(self) -> bool:
+        """Whether its failure may hold a value, as that of a query or a placeholder can."""
+        ends = [call.ended for call in self.calls if call.ended and call.started and not call.reply]
+        is_ours = bool(self.step.flow) and not ends
+        return self.outcome == "failed" and (is_ours or any(end.quotes_data for end in ends))
+
+    @property
     def is_ready(self) -> bool:
         """Whether there is work to do for it that needs nobody's reply."""
         if self.waits or self.outcome or self.paused:

@@ -7,10 +7,12 @@ from typing import Any
 
 from protocol import codec
 from protocol.models import Part, is_prose, media_type
-from supervisor.core.run import Call, Run, Turn
+from supervisor.core.run import Run, Turn
+from supervisor.core.steps import Call
 from supervisor.team.member import Member
 
 DONE = "DONE"
+_ATTACHMENTS = 20
 
 _WRITING = """\
 Cover every agent's answer and say which agent said what. Keep disagreements between agents, and \
@@ -83,9 +85,14 @@ def briefing(run: Run, preview: int) -> str:
     return "\n\n".join(sections)
 
 
+def attachments(parts: list[Part], preview: int) -> list[str]:
+    found = [part for part in parts if not is_prose(part)]
+    lines = [f"[Attached: {_describe(part, preview)}]" for part in found[:_ATTACHMENTS]]
+    return lines + [f"[And {len(found) - len(lines)} more]"] * (len(found) > len(lines))
+
+
 def _with_attachments(text: str, parts: list[Part], preview: int) -> str:
-    notes = [f"[Attached: {_describe(part, preview)}]" for part in parts if not is_prose(part)]
-    return "\n".join(filter(None, [text, *notes])) or "(empty)"
+    return "\n".join(filter(None, [text, *attachments(parts, preview)])) or "(empty)"
 
 
 def _describe(part: Part, preview: int) -> str:

@@ -14,6 +14,7 @@ from supervisor.core.history import History
 from supervisor.core.run import Known, Run
 from supervisor.core.steps import StepState, identifier
 from supervisor.errors import CallError
+from supervisor.planning import prompts
 from supervisor.runs import records
 from supervisor.stores.base import Store
 
@@ -65,7 +66,9 @@ class Results:
             else b""
         )
         shape = f"in part, {shape}" if step.for_each else shape
-        about = codec.dumps(Known(step.agent, shape, sample.decode(errors="ignore")))
+        known = Known(step.agent, shape, sample.decode(errors="ignore"))
+        known.attached = prompts.attachments(reply.parts, 0)
+        about = codec.dumps(known)
         wanted = identifier(step.name or step.agent)
         ids = run.accepted.caller.id, run.context_id, run.id
         return await _patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
