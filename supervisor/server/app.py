@@ -18,7 +18,7 @@ from protocol.errors import A2AError
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
 from supervisor.server import card, chat, conversations, signin, teamwork
-from supervisor.server.doors import a2a, agui, metrics, openai
+from supervisor.server.doors import a2a, agui, mcp, metrics, openai
 from supervisor.server.gate import Gate, admitted
 
 
@@ -35,6 +35,7 @@ def create_app(engine: Engine) -> Starlette:
         *conversations.routes(limits),
         *signin.routes(engine),
         Route("/ag-ui", partial(agui.serve_run, engine, limits), methods=["POST"]),
+        Route("/mcp", mcp.Door(engine, limits), methods=["POST"]),
         Route("/v1/models", partial(openai.serve_models, engine)),
         Route("/v1/models/{id:path}", partial(openai.serve_model, engine)),
         Route("/v1/chat/completions", completions, methods=["POST"]),

@@ -17,6 +17,7 @@ TOKENS = {"auth": {"tokens": {"ann": "ann-token", "bob": "bob-token"}, "trusted_
         "GET /tasks",
         "DELETE /tasks/t",
         "POST /ag-ui",
+        "POST /mcp",
         "GET /v1/models",
         "POST /v1/chat/completions",
         "GET /team",
