@@ -27,6 +27,9 @@ Config = Annotated[
 Agents = Annotated[
     list[str] | None, typer.Option("--agent", metavar="[NAME=]URL", help="An agent; repeatable.")
 ]
+Servers = Annotated[
+    list[str] | None, typer.Option("--mcp", metavar="NAME=URL", help="An MCP server; repeatable.")
+]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="Such as openai:gpt-5.")]
 StoreUrl = Annotated[
     str | None,
@@ -63,6 +66,7 @@ def _options(
 def serve(
     config: Config = None,
     agent: Agents = None,
+    mcp: Servers = None,
     host: Annotated[str | None, typer.Option(metavar="H", help="Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(metavar="N", help="Default: 8000.")] = None,
     store: StoreUrl = None,
@@ -77,7 +81,7 @@ def serve(
 
     server = {"host": host, "port": port, "allow_unauthenticated": allow_unauthenticated or None}
     flags = {"store": store, "model": {"name": model}, "log": {"format": log_format}}
-    run(TeamFlags(config, agent or [], {**flags, "server": server}))
+    run(TeamFlags(config, agent or [], {**flags, "server": server}, mcp or []))
 
 
 @app.command()
@@ -149,11 +153,13 @@ def route(
 
 
 @app.command()
-def check(config: Config = None, agent: Agents = None, store: StoreUrl = None) -> None:
+def check(
+    config: Config = None, agent: Agents = None, mcp: Servers = None, store: StoreUrl = None
+) -> None:
     """Check the settings, each agent, the model and the store."""
     from supervisor.cli.check import run
 
-    raise typer.Exit(run(TeamFlags(config, agent or [], {"store": store})))
+    raise typer.Exit(run(TeamFlags(config, agent or [], {"store": store}, mcp or [])))
 
 
 @app.command()

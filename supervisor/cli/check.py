@@ -14,6 +14,7 @@ from supervisor.errors import ProbeError, SettingsError
 from supervisor.observe import logs
 from supervisor.planning.conclusion import ModelError
 from supervisor.settings.schema import Settings
+from supervisor.settings.values import suggest
 from supervisor.stores import store_at
 from supervisor.stores.sqlite import SqliteStore
 from supervisor.team.member import Member
@@ -38,10 +39,10 @@ async def _check(engine: Engine, settings: Settings) -> list[Row]:
     await engine.tasks()
     try:
         await engine.team.settled()
-        agents = [_agent(agent) for agent in engine.team]
-        return list(
-            await asyncio.gather(*agents, _model(engine), _store(settings.store), access(settings))
-        )
+        agents = asyncio.gather(*map(_agent, engine.team))
+        others = await asyncio.gather(_model(engine), _store(settings.store), access(settings))
+        rows = zip(engine.team, await agents, strict=True)
+        return [*(row for agent, own in rows for row in (own, *_tools(agent))), *others]
     finally:
         await engine.aclose(0)
 
@@ -52,6 +53,19 @@ async def _agent(agent: Member) -> Row:
         return [f"{kind} {agent.name}", "ok", "; ".join(await agent.probe())]
     except ProbeError as error:
         return [f"{kind} {agent.name}", "FAILED", str(error)]
+
+
+def _tools(agent: Member) -> list[Row]:
+    tools, rows = agent.tools or {}, []
+    for tool in tools.values():
+        does = "only reads" if tool.read_only else "may write"
+        waits = "; waits for approval" if agent.needs_approval(tool) else ""
+        rows.append([f"tool {agent.name}.{tool.name}", "ok", does + waits])
+    for name in agent.options.approve if tools and isinstance(agent.options.approve, list) else ():
+        if name not in tools:
+            hint = f"approve names no such tool; {suggest(name, list(tools))}"
+            rows.append([f"tool {agent.name}.{name}", "FAILED", hint])
+    return rows
 
 
 async def _model(engine: Engine) -> Row:

@@ -16,6 +16,7 @@ from supervisor.team.member import Member
 from tests.support.agent import DONE, chunk, data, never, status
 from tests.support.client import state_of
 from tests.support.servers import until
+from tests.team.mcp.contract import command, mcp
 
 ROWS = [{"z": 10**30, "a": None, "nested": {"ok": False}}]
 
@@ -52,7 +53,7 @@ async def python(world, behaviour):
     return agent, lambda: bool(working)
 
 
-KINDS = [a2a, python]
+KINDS = [a2a, python, mcp, command]
 each_kind = pytest.mark.parametrize("make", KINDS, ids=lambda make: make.__name__)
 
 
