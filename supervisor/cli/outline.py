@@ -11,7 +11,7 @@ def explain(name: str, procedure: Procedure, team: Team) -> str:
     rows = [["step", "asks", "waits for", "notes"]]
     for step in procedure.steps:
         target = ".".join(filter(None, [step.agent, step.tool]))
-        notes = "; ".join(filter(None, [*_notes(step), _stop(step, team)]))
+        notes = "; ".join(str(note) for note in [*_notes(step), _stop(step, team)] if note)
         rows.append([step.name, target, ", ".join(step.after) or "nothing", notes])
     fields = procedure.schema["properties"]
     needed = [f"{n}{'' if n in procedure.schema['required'] else ' (optional)'}" for n in fields]
