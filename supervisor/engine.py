@@ -8,6 +8,7 @@ import anyio
 
 from protocol.errors import Unavailable
 from supervisor.background import Background
+from supervisor.explain import cards
 from supervisor.observe.telemetry import Telemetry
 from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Services
@@ -81,6 +82,7 @@ class Engine:
             runner = Runner(place)
             for chore in (runner.keep_leases, runner.recover, runner.expire):
                 background.spawn(chore)
+            background.spawn(cards.keep, self.team, self._store, settings.retention)
             self._ready.set_result(Tasks(place, runner, settings))
             await self._stop.wait()
             await background.finish_errands()

@@ -1,7 +1,7 @@
 """What a run says at its end beside the members' replies: what failed, and what was left out."""
 
 from protocol.models import Json, State, is_plain_data
-from supervisor.core import answer
+from supervisor.core import answer, usage
 from supervisor.core import events as ev
 from supervisor.core.markdown import escape
 from supervisor.core.run import Run
@@ -31,6 +31,7 @@ def metadata(run: Run) -> Json:
         "from_workflow": ", ".join(flow.name for flow in run.steps.flows.values()),
         "steps_failed": _steps_failed(run),
         "approvals": list(run.decisions),
+        "agents_usage": usage.total(call.reply for call in run.calls.values() if call.reply),
         "unknown_mentions": run.accepted.unknown,
     }
     return {key: value for key, value in about.items() if value}

@@ -17,7 +17,7 @@ from protocol.cards import WELL_KNOWN
 from protocol.errors import A2AError
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import card, chat, conversations, signin, teamwork
+from supervisor.server import calls, card, chat, conversations, signin, teamwork
 from supervisor.server.doors import a2a, agui, mcp, metrics, openai
 from supervisor.server.gate import Gate, admitted
 
@@ -31,6 +31,7 @@ def create_app(engine: Engine) -> Starlette:
         *routes.routes(lambda request, version: a2a.Handler(*admitted(request), version), limits),
         *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
+        Route("/tasks/{id}/calls", calls.serve_calls),
         *teamwork.routes(engine, limits),
         *conversations.routes(limits),
         *signin.routes(engine),
