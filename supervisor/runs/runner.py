@@ -224,6 +224,8 @@ class Runner:
         more = records.unpack(await self._store.read(task_id, after), after)
         if not (seen or more):
             return None
+        if more and more[-1][0][0] > epoch:  # Another server has claimed it since, and written.
+            return None
         history = (
             seen if seen and not more else History.of([*(seen.entries if seen else ()), *more])
         )
