@@ -164,14 +164,35 @@ def check(
 
 @app.command()
 def show(
-    task_id: Annotated[str | None, typer.Argument(metavar="[TASK_ID]")] = None,
+    id_: Annotated[str | None, typer.Argument(metavar="[TASK or CONVERSATION]")] = None,
     config: Config = None,
     store: StoreUrl = None,
+    full: Annotated[bool, typer.Option("--full", help="With what was sent and said.")] = False,
+    as_json: AsJson = False,
+    as_case: Annotated[bool, typer.Option("--as-case", help="Print a case for `test`.")] = False,
+    caller: Annotated[str, typer.Option(metavar="NAME", help="Only this caller's.")] = "",
+    agent: Annotated[str, typer.Option(metavar="NAME", help="Only those planned with it.")] = "",
+    state: Annotated[str, typer.Option("--state", metavar="STATE", help="Such as failed.")] = "",
+    since: Annotated[str, typer.Option(metavar="TIME", help="Such as 2h or 2026-12-24.")] = "",
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to list.")] = 20,
 ) -> None:
-    """List recent tasks, or print one task's timeline."""
-    from supervisor.cli.show import run
+    """List recent tasks, or tell the story of a task or a conversation."""
+    from supervisor.cli.show import Wanted, run
 
-    run(TeamFlags(config, [], {"store": store}), task_id)
+    wanted = Wanted(full, as_json, as_case, (caller, agent, state, since), limit)
+    run(TeamFlags(config, [], {"store": store}), id_, wanted)
+
+
+@app.command()
+def test(
+    cases: Annotated[list[Path], typer.Argument(metavar="CASE...", help="Files or folders.")],
+    config: Config = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+) -> None:
+    """Play recorded cases against the settings, calling no agent. Exits with 1 if any differs."""
+    from supervisor.cli.test import run
+
+    raise typer.Exit(run(TeamFlags(config, [], {}), cases, junit))
 
 
 @app.command()
