@@ -214,8 +214,7 @@ class Supervisor:
         if outer := outer_caller.get():
             return Asker(outer, nested=True)
         if by:
-            groups = (group for group, names in auth.groups.items() if by in names)
-            return Asker(Caller(by, by, groups=tuple(groups)))
+            return Asker(Caller(by, by).placed_in(auth.groups))
         # With no auth, our tasks are the anonymous caller's, and so show in the chat page.
         return Asker(Caller("python:" if auth.enabled else "anonymous", operator=True))
 

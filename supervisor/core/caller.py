@@ -1,10 +1,11 @@
 """Who is asking, and by what names the settings may know them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 GROUP = "group:"
 _EMAIL = re.compile(r"[^/#:@]+@[^/#:@]+")
@@ -26,7 +27,18 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     """Our own process, which no `allow` list keeps out."""
     user: str = ""
     """What its issuer calls it: usually a verified email address."""
-    groups: tuple[str, ...] = ()
+    claimed: tuple[str, ...] = ()
+    """The groups that its issuer puts it in."""
+    placed: tuple[str, ...] = ()
+    """The groups that the settings put it in, which may change while its task waits."""
+
+    @property
+    def groups(self) -> list[str]:
+        return sorted({*self.claimed, *self.placed})
+
+    def placed_in(self, groups: Mapping[str, Iterable[str]]) -> "Caller":
+        own = tuple(name for name, members in groups.items() if self.is_among(members))
+        return self if own == self.placed else replace(self, placed=own)
 
     @property
     def label(self) -> str:
@@ -38,7 +50,7 @@ class Caller(Struct, frozen=True, omit_defaults=True):
         """Every entry of an `allow`, `approvers` or readers list that means this caller."""
         own = (self.id, self._written_id, self.name, self.user)
         names = {canonical(name) for name in own if name and not name.startswith(GROUP)}
-        return names | {GROUP + group for group in self.groups}
+        return names | {GROUP + group for group in self.claimed + self.placed}
 
     def is_among(self, listed: Iterable[str]) -> bool:
         return not self.names.isdisjoint(map(canonical, listed))

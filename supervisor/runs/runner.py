@@ -229,7 +229,9 @@ class Runner:
         history = (
             seen if seen and not more else History.of([*(seen.entries if seen else ()), *more])
         )
-        await self.recall(history.run, history.run.accepted.seen)
+        accepted = history.run.accepted
+        accepted.caller = accepted.caller.placed_in(self._place.settings.auth.groups)
+        await self.recall(history.run, accepted.seen)
         return self.start(history, epoch, self._held.pop(task_id, (0, Unstored()))[1])
 
     async def _work(self, owner: Owner) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import quote
 
-from msgspec.structs import replace
-
 from protocol.dialects import obj
 from protocol.errors import Unauthenticated
 from protocol.models import Json
@@ -40,11 +38,12 @@ class Authenticator:
 
         The headers are read as Latin-1, so that an id keeps each byte of a proxy's user.
         """
+        groups = self._settings.groups
         match self.way_in(headers):
             case "provider":
-                return self._grouped(await self._sessions.caller(store, headers))
+                return (await self._sessions.caller(store, headers)).placed_in(groups)
             case "token":
-                return self._grouped(await self._bearer(headers))
+                return (await self._bearer(headers)).placed_in(groups)
         return Caller()
 
     async def _bearer(self, headers: Mapping[str, str]) -> Caller:
@@ -60,10 +59,6 @@ class Authenticator:
             raise Unauthenticated("the token is not valid")
         return caller_of(await self._verifier.verify(token), settings)
 
-    def _grouped(self, caller: Caller) -> Caller:
-        own = [name for name, members in self._settings.groups.items() if caller.is_among(members)]
-        return replace(caller, groups=tuple(sorted({*caller.groups, *own}))) if own else caller
-
 
 def caller_of(claims: Json, settings: AuthSettings) -> Caller:
     """The person whom the issuer's verified claims describe."""
@@ -75,7 +70,7 @@ def caller_of(claims: Json, settings: AuthSettings) -> Caller:
         f"{settings.issuer}#{subject}",
         _unless_taken(subject, settings),
         user=_unless_taken(user, settings) if isinstance(user, str) else "",
-        groups=_groups(_claim(claims, settings.groups_claim)),
+        claimed=_groups(_claim(claims, settings.groups_claim)),
     )
 
 

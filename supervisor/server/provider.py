@@ -64,11 +64,15 @@ class Provider:
             if not (nonce and (claims := await client.parse_id_token(token, nonce))):
                 raise Unauthenticated("the provider sent no ID token for this sign-in")
             caller = caller_of(claims, self._settings)
-            if (caller.user and caller.groups) or "userinfo_endpoint" not in client.server_metadata:
+            if (
+                caller.user and caller.claimed
+            ) or "userinfo_endpoint" not in client.server_metadata:
                 return caller
             more = await client.userinfo(token={**token, "userinfo": claims})
             told = caller_of(more, self._settings)
-        return replace(caller, user=caller.user or told.user, groups=caller.groups or told.groups)
+        return replace(
+            caller, user=caller.user or told.user, claimed=caller.claimed or told.claimed
+        )
 
     @contextlib.asynccontextmanager
     async def _client(self) -> AsyncIterator[Any]:
