@@ -28,16 +28,22 @@ def stricter(*rules: ev.Rule) -> ev.Rule:
     return ev.Rule([own for rule in rules for own in rule.approvers], min(times, default=None))
 
 
-def may_approve(caller: Caller, asker: str, rule: ev.Rule) -> bool:
-    """`asker` is the id of the task's caller, who is never their own second person."""
+def may_approve(caller: Caller, asker: Caller, rule: ev.Rule) -> bool:
+    """The task's caller is never their own second person, under any id that has their name."""
     if not rule.approvers:
-        return caller.id == asker
-    return caller.id != asker and all(map(caller.is_among, rule.approvers))
+        return caller.id == asker.id
+    is_asker = caller.id == asker.id or canonical(caller.label) == canonical(asker.label)
+    return not is_asker and all(map(caller.is_among, rule.approvers))
+
+
+def has_lapsed(given: ev.Rule, now: ev.Rule) -> bool:
+    """Whether someone could approve under a stored rule whom a member's present one leaves out."""
+    return not all(any(set(own) <= set(due) for own in given.approvers) for due in now.approvers)
 
 
 def decide(run: Run, rule: ev.Rule, caller: Caller, approved: bool, reason: str) -> ev.Decision:
     """For the task's caller or an approver. Raises `Forbidden` if they may only decline."""
-    if approved and not may_approve(caller, run.accepted.caller.id, rule):
+    if approved and not may_approve(caller, run.accepted.caller, rule):
         raise Forbidden(f"{who(rule)} must approve this; you may only decline it")
     return ev.Decision(approved, caller.label, reason[:MAX_REASON])
 

@@ -10,8 +10,8 @@ import anyio.lowlevel
 
 from protocol.models import Part, State
 from supervisor.background import Background
+from supervisor.core import approvals, passwords
 from supervisor.core import events as ev
-from supervisor.core import passwords
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
 from supervisor.errors import CallError
@@ -113,6 +113,8 @@ class Calls:
             return Failure(f"not asked: a run may make {limit} calls")
         if approval and approval.address != member.address:
             raise CallError("its approval is void, since its address has changed")
+        if approval and not call.started and approvals.has_lapsed(approval.rule, member.rule):
+            raise CallError("its approval is void, since its approvers have changed")
         may_have_arrived = call.started and not (call.task_id or is_reply)
         if may_have_arrived and not await member.is_idempotent(call.order.tool):
             raise CallError(

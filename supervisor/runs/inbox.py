@@ -31,11 +31,8 @@ class Inbox:
         """Those that the caller may approve, oldest first."""
         found = await self._store.inbox({*caller.names, approvals.own_name(caller)}, _SIZE)
         opened = ((record.caller, records.open_approval(record)) for record in found)
-        return [
-            own.listing
-            for asker, own in opened
-            if own and approvals.may_approve(caller, asker, own.rule)
-        ]
+        asked = ((Caller(id_, user=own.listing["caller"]), own) for id_, own in opened if own)
+        return [own.listing for by, own in asked if approvals.may_approve(caller, by, own.rule)]
 
     async def get(self, caller: Caller, approval_id: str) -> Json:
         """An approval, with the parts that its first call will send."""
@@ -43,7 +40,7 @@ class Inbox:
         state, approval = _find(run, caller, approval_id)
         message = run.approvals[approval_id].parts
         about = {**approvals.listing(run, approval), **message[1]["data"], "message": message}
-        about["may_approve"] = approvals.may_approve(caller, run.accepted.caller.id, approval.rule)
+        about["may_approve"] = approvals.may_approve(caller, run.accepted.caller, approval.rule)
         about["state"] = _state(run, state)
         if state.decision:
             about |= {"by": state.decision.by, "reason": state.decision.reason}
@@ -79,13 +76,13 @@ class Inbox:
 
 
 def _find(run: Run, caller: Caller, approval_id: str) -> tuple[StepState, ev.Approval]:
-    asker, opened = run.accepted.caller.id, run.approvals.get(approval_id)
+    asker, opened = run.accepted.caller, run.approvals.get(approval_id)
     state = opened and run.steps.by_id[opened.step]
     approval = state and state.approval
     if (
         state
         and approval
-        and (caller.id == asker or approvals.may_approve(caller, asker, approval.rule))
+        and (caller.id == asker.id or approvals.may_approve(caller, asker, approval.rule))
     ):
         return state, approval
     raise _not_found(approval_id)

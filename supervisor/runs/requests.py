@@ -110,6 +110,8 @@ class Requests:
     ) -> None:
         if _is_unchanged(state.step) and order.arguments is None:
             request.parts = self._run.accepted.message["parts"]
+            if state.approval:  # Of the user's text, it lists only the words.
+                request.parts = [{"text": p["text"]} if is_prose(p) else p for p in request.parts]
         else:
             text = self._run.question if order.text is None else order.text
             request.parts = [{"text": passwords.revealed(text, self._secrets(member))}] * bool(text)

@@ -1,0 +1,72 @@
+"""Who may approve and be asked, when people have several ids and settings change under a task."""
+
+import pytest
+
+from supervisor import A2AError
+from tests.server.test_auth import issuer  # noqa: F401
+from tests.support.agent import says
+from tests.support.client import text_of
+from tests.support.servers import until
+
+TOKENS = {name: name for name in ("ann", "bob", "cat")}
+
+
+async def approve(client, task):
+    path = f"/approvals/{task['metadata']['approval']}"
+    return (await client.http("POST", path, json={"approve": True})).status
+
+
+async def test_one_person_under_two_ids_is_no_second_person(world, issuer):  # noqa: F811
+    """Entra gives a person another subject for each application."""
+    agent = await world.agent(says("Done."))
+    auth = {**issuer.settings, "groups": {"sre": ["Ada@example.com", "bob@example.com"]}}
+    team = await world.team({"auth": auth}, deploy={"url": agent.url, "approvers": ["group:sre"]})
+    page, cli = (
+        team.using(token=issuer.token(sub=sub, email=email, email_verified=True))
+        for sub, email in (("1", "ada@example.com"), ("2", "Ada@example.com"))
+    )
+    task = await page.send("roll back")
+    assert (await (await cli.http("GET", "/approvals")).json())["approvals"] == []
+    assert await approve(cli, task) == 404
+    with pytest.raises(A2AError, match="not found"):
+        await team.supervisor.decide(task["metadata"]["approval"], True, by="ada@example.com")
+    assert not agent.messages
+    answer = await team.supervisor.decide(task["metadata"]["approval"], True, by="Bob@example.com")
+    assert answer.text == "Done."
+
+
+@pytest.mark.parametrize(
+    ("members", "approvers", "refusal"),
+    [
+        (["ann", "cat"], ["bob", "cat"], ""),
+        (["cat"], ["bob"], "no longer in the team"),
+        (["ann"], ["cat"], "its approval is void"),
+    ],
+)
+async def test_a_right_that_the_settings_take_away_is_gone_from_a_waiting_task(
+    world, members, approvers, refusal
+):
+    agent = await world.agent(says("Done."))
+
+    async def start(members, approvers):
+        auth = {"tokens": TOKENS, "groups": {"sre": members}}
+        deploy = {"url": agent.url, "allow": ["group:sre"], "approvers": approvers}
+        return await world.team({"auth": auth, "store": str(world.folder / "db")}, deploy=deploy)
+
+    team = await start(["ann"], ["bob"])
+    task = await team.using(token="ann").send("roll back")
+    await team.supervisor.aclose()
+    ann = (await start(members, approvers)).using(token="ann")
+    assert await approve(ann.using(token="bob"), task) == 200
+    task = await until(lambda: ann.reaches(task["id"], "failed" if refusal else "completed"))
+    assert len(agent.messages) == (not refusal)
+    assert not refusal or refusal in text_of(task["status"]["message"])
+
+
+async def test_the_metadata_of_the_users_text_is_not_listed_and_so_is_not_sent(world):
+    agent = await world.agent(says("Done."))
+    team = await world.team(deploy={"url": agent.url, "approve": True})
+    task = await team.send({"text": "roll back staging", "metadata": {"env": "prod"}})
+    assert "prod" not in str(task["status"])
+    await team.send("yes", taskId=task["id"])
+    assert agent.messages[0]["parts"] == [{"text": "roll back staging"}]
