@@ -5,6 +5,7 @@ This is all of `runs/` that a door may use.
 
 import contextlib
 from collections.abc import AsyncGenerator, Callable
+from typing import Protocol
 
 import anyio
 
@@ -27,12 +28,19 @@ from supervisor.runs.runner import Runner
 from supervisor.settings.schema import Settings
 from supervisor.stores.base import Query, Record
 
-__all__ = ["Asker", "Hook", "Query", "Record", "Tasks"]
+__all__ = ["Asker", "Hook", "Query", "Record", "Tasks", "Values"]
 
 _PAGE_SIZE = 8 * 2**20
 """Bytes after which a page of tasks ends early."""
 _KEPT = "holds a decision on an approval, so it is kept until its retention ends"
 _GONE = "The task is gone from the store: it was deleted, or the store lost its data."
+
+
+class Values(Protocol):
+    """Expiring values that all replicas share, such as sign-in sessions."""
+
+    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None: ...
+    async def value(self, key: str) -> bytes | None: ...
 
 
 class Tasks:
@@ -44,7 +52,8 @@ class Tasks:
         self._streams = place.services.telemetry.streams
         self.approvals = Inbox(place, runner, self._intake)
         self.conversations = Conversations(self._store)
-        self.store = place.store
+        self.values: Values = place.store
+        self.waiting = place.store.waiting
 
     async def send(
         self,

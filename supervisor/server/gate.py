@@ -89,7 +89,7 @@ class Gate:
         if not is_read and (way_in == "provider" or is_leaving):
             self._require_own_page(headers)
         if not is_leaving:  # One whose session has ended can still sign out.
-            caller = await self._authenticator.identify(headers, tasks.store)
+            caller = await self._authenticator.identify(headers, tasks.values)
             self._rate.take(caller.id)
             scope["supervisor"] = tasks, Asker(caller, _for_agents(headers))
             scope["supervisor.way_in"] = way_in

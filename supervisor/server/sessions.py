@@ -4,7 +4,6 @@ secret, and a sign-out counts on all of them."""
 import hashlib
 import secrets
 from collections.abc import Mapping
-from typing import Protocol
 from urllib.parse import unquote
 
 import msgspec
@@ -12,18 +11,12 @@ from starlette.requests import cookie_parser
 
 from protocol.errors import Unauthenticated
 from supervisor.core.caller import Caller
+from supervisor.runs.tasks import Values
 from supervisor.settings.auth import AuthSettings
 
 SIGNED_OUT = "out"
 """The cookie's value after a sign-out."""
 _COOKIE = "a2a_supervisor_"
-
-
-class Values(Protocol):
-    """As much of the store as sessions need."""
-
-    async def put_value(self, key: str, value: bytes | None, seconds: float) -> None: ...
-    async def value(self, key: str) -> bytes | None: ...
 
 
 class Sessions:

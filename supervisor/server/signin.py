@@ -71,7 +71,7 @@ class _SignIn:
         secrets, _, fragment = kept.partition("#")
         callback = self._address(request, "/login/callback")
         caller = await self._provider.finish(callback, said["code"], secrets)
-        store = (await self._engine.tasks()).store
+        store = (await self._engine.tasks()).values
         await self._sessions.end(store, request.headers)
         key = await self._sessions.begin(store, caller)
         logs.info("Signed in", caller=caller.id, user=caller.user)
@@ -81,7 +81,7 @@ class _SignIn:
         return response
 
     async def sign_out(self, request: Request) -> Response:
-        if caller := await self._sessions.end((await self._engine.tasks()).store, request.headers):
+        if caller := await self._sessions.end((await self._engine.tasks()).values, request.headers):
             logs.info("Signed out", caller=caller.id, user=caller.user)
         response = json_response({})
         self._set(request, response, "", SIGNED_OUT, _SIGNED_OUT_LIFE)

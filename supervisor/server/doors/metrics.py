@@ -27,5 +27,5 @@ async def serve_metrics(engine: Engine, request: Request) -> Response:
 async def _waiting(tasks: Tasks) -> float:
     """The other metrics matter most just when the store is away."""
     with contextlib.suppress(Unavailable), anyio.move_on_after(1):
-        return await tasks.store.waiting()
+        return await tasks.waiting()
     return math.nan
