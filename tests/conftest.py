@@ -6,6 +6,7 @@ import aiohttp
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.provider import provider  # noqa: F401
 from tests.support.servers import Redis
 from tests.support.world import World
 

@@ -2,7 +2,6 @@ import pytest
 
 from supervisor.cli.access import access
 from supervisor.settings.schema import Settings
-from tests.support.provider import provider  # noqa: F401
 from tests.support.servers import free_port
 
 TOKENS = {"tokens": {"ci": "t"}, "groups": {"sre": ["ci"]}}
@@ -30,7 +29,7 @@ async def test_without_an_issuer_a_list_can_name_only_tokens_and_their_groups(
     assert expected in await row(auth, [entry])
 
 
-async def test_an_issuer_may_name_anyone_but_must_answer(provider):  # noqa: F811
+async def test_an_issuer_may_name_anyone_but_must_answer(provider):
     assert await row({**provider, **TOKENS}, ["ada@example.com", "group:dev"]) == (
         "access ok sign-in and tokens; "
         "the issuer must allow the redirect to http://127.0.0.1:8000/login/callback"

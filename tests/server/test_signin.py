@@ -9,12 +9,12 @@ from supervisor import Supervisor
 from supervisor.errors import SettingsError
 from tests.support.agent import says
 from tests.support.client import question
-from tests.support.provider import Visitor, provider  # noqa: F401
+from tests.support.provider import Visitor
 from tests.support.servers import free_port, until
 
 
 @pytest.fixture
-def visit(world, provider):  # noqa: F811
+def visit(world, provider):
     async def visit(auth=None, settings=None, **agents):
         settings = {"auth": {**provider, **(auth or {})}, **(settings or {})}
         return Visitor(world, (await world.team(settings, **agents or {"x": says("a")})).url)
@@ -42,7 +42,7 @@ async def test_a_person_signs_in_and_is_known_by_email_and_groups(world, visit, 
     assert logged("Signed in") == [{"caller": team["callerId"], "user": "bob@example.com"}]
 
 
-async def test_an_unverified_email_names_nobody_and_hundreds_of_groups_fit(visit, provider):  # noqa: F811
+async def test_an_unverified_email_names_nobody_and_hundreds_of_groups_fit(visit, provider):
     await (visitor := await visit()).sign_in("unverified")
     assert await visitor.who() == f"{provider['issuer']}#unverified"
     visitor.session.cookie_jar.clear()
@@ -113,7 +113,7 @@ async def test_a_failed_sign_in_says_why(visit, who, client, reason):
     assert response.status == 401 and reason in await response.text()
 
 
-async def test_without_its_provider_sign_in_is_unavailable_and_tokens_work(visit, provider):  # noqa: F811
+async def test_without_its_provider_sign_in_is_unavailable_and_tokens_work(visit, provider):
     for issuer, cause in (
         (f"http://127.0.0.1:{free_port()}", "ConnectError"),
         (f"{provider['issuer']}/", "another name than auth.issuer"),
@@ -153,7 +153,7 @@ async def test_only_our_own_page_acts_with_the_cookie(visit):
     assert (await ada.http("POST", "/message:send", {"Origin": ada.url}, json=question("q"))).ok
 
 
-async def test_a_tab_that_shows_one_person_cannot_act_as_the_next(visit, provider):  # noqa: F811
+async def test_a_tab_that_shows_one_person_cannot_act_as_the_next(visit, provider):
     await (bob := await visit()).sign_in("bob")
     for shown, status in (("ada", 401), ("bob", 200)):
         headers = {"X-Caller-Id": f"{provider['issuer']}%23{shown}"}

@@ -14,7 +14,7 @@ from tests.support.servers import free_port
 MODULES = Path(__file__).parents[2] / ".peers/js/node_modules"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def provider():
     """The `[auth]` settings that use it."""
     pytest.importorskip("authlib")
