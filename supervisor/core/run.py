@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from protocol.models import Json, Message, Part, State, Status, is_prose, text_of, timestamp
 from supervisor.core import events as ev
-from supervisor.core.steps import Call as Call
-from supervisor.core.steps import Steps
+from supervisor.core.steps import Call, Steps
 
 _TURN_SIZE = 4000
 

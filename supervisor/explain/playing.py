@@ -118,7 +118,7 @@ class _Stage:
         if by := response.by:  # Only their issuer knew their groups, so we take the case's word.
             listed = (name for own in approval.rule.approvers for name in own)
             groups = [name.removeprefix(GROUP) for name in listed if name.startswith(GROUP)]
-            caller = Caller(by, by, groups=tuple(groups))
+            caller = Caller(by, by, claimed=tuple(groups))
         return await self._tasks.approvals.decide(
             Asker(caller), approval.id, bool(response.approve), ""
         )

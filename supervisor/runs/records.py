@@ -9,9 +9,7 @@ from protocol.errors import TaskNotFound
 from protocol.models import Json, Task
 from supervisor.core import approvals
 from supervisor.core import events as ev
-from supervisor.core.history import Entry as Entry
-from supervisor.core.history import History as History
-from supervisor.core.history import task_of as task_of
+from supervisor.core.history import Entry, task_of
 from supervisor.core.run import Known, Run, Turn
 from supervisor.stores.base import TITLE, Batch, Position, Record, Result
 
