@@ -96,7 +96,7 @@ class TurnCase(Section):
 
 
 class Person(Section):
-    """The fields of `Caller`."""
+    """A `Caller`, with the groups that its issuer claims."""
 
     id: str
     name: str = ""

@@ -129,9 +129,8 @@ class _Stage:
         return history.run
 
     def _caller(self, person: Person) -> Caller:
-        alone = Caller(person.id, person.name, user=person.user)
-        own = [group for group, names in self._groups.items() if alone.is_among(names)]
-        return Caller(person.id, person.name, person.operator, person.user, (*person.groups, *own))
+        own = Caller(person.id, person.name, person.operator, person.user, tuple(person.groups))
+        return own.placed_in(self._groups)
 
 
 def _message(parts: Sequence[Part], context_id: str, metadata: Json) -> Message:

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from protocol.models import Json, Part, State, is_prose
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
@@ -24,11 +22,8 @@ _MARKER = re.compile(r"\[hidden [0-9a-f-]{18}\]")
 
 
 def case_of(histories: Sequence[History], cards: Json) -> Json:
-    caller = histories[0].run.accepted.caller
-    person = {"id": caller.id, **msgspec.to_builtins(caller)}
-    who = caller.id if caller == Caller(caller.id, caller.id) else person
-    case = {"caller": caller != Caller() and who, "turns": list(map(_turn, histories))}
-    return _said({**case, "cards": cards})
+    caller = _person(histories[0].run.accepted.caller)
+    return _said({"caller": caller, "turns": list(map(_turn, histories)), "cards": cards})
 
 
 def data_of(run: Run) -> Any:
@@ -49,6 +44,15 @@ def unmarked(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(unmarked, value))
     return _MARKER.sub(MASK, value) if isinstance(value, str) else value
+
+
+def _person(caller: Caller) -> Json | str:
+    """Less the groups that the settings give, since those are under test."""
+    more = _said({"user": caller.user, "groups": caller.claimed, "operator": caller.operator})
+    if more or caller.name != caller.id:
+        person = _said({"id": caller.id, "name": caller.name, **more})
+        return "" if person == {"id": Caller().id} else person
+    return caller.id
 
 
 def _turn(history: History) -> Json:

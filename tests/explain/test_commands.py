@@ -6,14 +6,17 @@ import pytest
 
 from supervisor.cli.show import Wanted, run
 from supervisor.cli.team import TeamFlags
+from supervisor.core.caller import Caller
 from supervisor.errors import SettingsError
 from supervisor.explain import case
 from supervisor.explain.playing import play
+from supervisor.runs.tasks import Asker
 from tests.explain.test_playing import EXAMPLE
-from tests.support.agent import data, never, says, status
+from tests.support.agent import data, message, never, says, status
 from tests.support.incident import INCIDENT, incident_agents
 from tests.support.model import Model, calls, writes
 from tests.support.servers import cli
+from tests.team.mcp.contract import mcp
 
 TOKENS = {name: f"{name}-token" for name in ("ada", "bob")}
 
@@ -128,6 +131,35 @@ async def test_a_conversation_plays_as_it_went_and_asks_no_agent(world, store, s
     assert await replayed(world, team, text) == []
     assert sent == [len(a.messages) for a in agents.values() if a is not agents["slow"]]
     assert json.loads(await show(task["id"], as_case=True))["turns"] == turns[:1]
+
+
+@pytest.mark.parametrize(
+    "caller",
+    [
+        Caller("ci", "ci", placed=("sre",)),
+        Caller("https://id.example#7", "7", user="ada@example.com", claimed=("sre",)),
+        Caller("python:", operator=True),
+    ],
+)
+async def test_a_case_plays_with_its_callers_rights(world, store, show, caller):
+    x = {"url": (await world.agent(says("a"))).url, "allow": ["group:sre"]}
+    auth = {"tokens": {"ci": "ci-token"}, "groups": {"sre": ["ci"]}}
+    team = await world.team({**store, "auth": auth}, x=x)
+    tasks = await team.supervisor._engine.open()
+    history = await tasks.send(Asker(caller), message("q", role="ROLE_USER"))
+    assert [batch async for batch in tasks.follow(history, stop_at_question=True)]
+    text = await show(history.run.id, as_case=True)
+    assert await replayed(world, team, text) == []
+    [difference] = await replayed(world, team, json.dumps({"turns": json.loads(text)["turns"]}))
+    assert difference.got.startswith("nobody")
+
+
+async def test_a_case_carries_an_mcp_servers_tools(world, store, show):
+    team = await world.team(store, x=(await mcp(world, "answers"))[0])
+    text = await show((await team.send("@x.apps which apps?"))["id"], as_case=True)
+    [call] = json.loads(text)["turns"][0]["calls"]
+    assert (call["tool"], call["arguments"]) == ("apps", {"query": "which apps?"})
+    assert await replayed(world, team, text) == []
 
 
 async def test_the_command_prints_each_difference_and_writes_junit(tmp_path):
