@@ -7,16 +7,13 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
-
 from supervisor.planning.routing import text
 from supervisor.planning.routing.profiles import Profile
 from supervisor.planning.routing.talk import is_small_talk
-from supervisor.planning.routing.text import Passage
+from supervisor.planning.routing.text import Passage, stem
 
 Vector = dict[str, float]
 
-_STEMMERS = {name: SnowballStemmer(name) for name in ("english", "russian", "arabic")}
 _PAIR = 0.6  # The weight of two words in a row, beside a word's 1.
 _SPELLING = 0.8  # That of all a word's runs of four letters together.
 _SOFTNESS = 0.5  # How little one sample may bend the weights.
@@ -43,7 +40,7 @@ class WordIndex:
             name: profile.name
             for profile in profiles
             for name in _spellings(profile)
-            if not any(_stem(name) in self._known[a] for a in cards if a != profile.name)
+            if not any(stem(name) in self._known[a] for a in cards if a != profile.name)
         }
         lessons = [(agent, _terms(words)) for agent in cards for words in cards[agent] if words]
         size = max(len(cards), 8)  # Among a few agents, a word on two cards is still rare.
@@ -72,7 +69,7 @@ class WordIndex:
         """The passage's words that the agent's card has too, the most telling first."""
         known = self._known[agent]
         words = [w for w in dict.fromkeys(passage.content) if not known.isdisjoint(_keys(w))]
-        return sorted(words, key=lambda word: -self._weights.get(_stem(word), {}).get(agent, 0))
+        return sorted(words, key=lambda word: -self._weights.get(stem(word), {}).get(agent, 0))
 
     def named(self, passage: Passage) -> set[str]:
         words = passage.words
@@ -81,7 +78,7 @@ class WordIndex:
 
     def is_new_subject(self, passage: Passage, agent: str, previous: Collection[str]) -> bool:
         """Whether the passage has a word for what this agent does and the previous ones do not."""
-        stems = self._subjects[agent].intersection(map(_stem, passage.subjects))
+        stems = self._subjects[agent].intersection(map(stem, passage.subjects))
         return bool(stems.difference(*(self._subjects[other] for other in previous)))
 
     def _weigh(self, terms: Vector) -> Vector:
@@ -143,17 +140,17 @@ def _subjects(profile: Profile) -> set[str]:
     recurring: set[str] = set()
     for topic in profile.topics:
         said += (topic.name, topic.description, *topic.tags)
-        uses = Counter(stem for example in topic.examples for stem in _stems(example))
-        recurring.update(stem for stem, n in uses.items() if n >= max(2, len(topic.examples) / 2))
+        uses = Counter(root for example in topic.examples for root in _stems(example))
+        recurring.update(root for root, n in uses.items() if n >= max(2, len(topic.examples) / 2))
     return recurring | _stems(" ".join(said))
 
 
 def _stems(sentence: str) -> set[str]:
-    return set(map(_stem, Passage(sentence).content))
+    return set(map(stem, Passage(sentence).content))
 
 
 def _terms(words: list[str]) -> Vector:
-    terms = dict.fromkeys(map(" ".join, pairwise(map(_stem, words))), _PAIR)
+    terms = dict.fromkeys(map(" ".join, pairwise(map(stem, words))), _PAIR)
     for word in words:
         terms |= _word_terms(word)
     return terms
@@ -163,23 +160,16 @@ def _terms(words: list[str]) -> Vector:
 def _word_terms(word: str) -> Vector:
     """A stem; and runs of letters, for compounds, typos and what no stemmer here can read."""
     if not text.is_content(word):
-        return {_stem(word): 1}
+        return {stem(word): 1}
     marked = f"<{word[:20]}>"
     runs = [marked[i : i + 4] for i in range(max(1, len(marked) - 3))]
-    return {_stem(word): 1} | {f"#{run}": _SPELLING / math.sqrt(len(runs)) for run in runs}
+    return {stem(word): 1} | {f"#{run}": _SPELLING / math.sqrt(len(runs)) for run in runs}
 
 
 @lru_cache(maxsize=4096)
 def _keys(word: str) -> tuple[str, str]:
     """The terms by which a card can be said to have this word."""
-    return _stem(word), f"{word[:6]}*"
-
-
-@lru_cache(maxsize=8192)
-def _stem(word: str) -> str:
-    cyrillic, arabic = "\u0400" <= word < "\u0500", "\u0600" <= word < "\u0700"
-    language = "russian" if cyrillic else "arabic" if arabic else "english"
-    return str(_STEMMERS[language].stem_word(word))
+    return stem(word), f"{word[:6]}*"
 
 
 def _unit(vector: Vector) -> Vector:

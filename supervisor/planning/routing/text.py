@@ -3,10 +3,14 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
+
+from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 
 MAX_CHARACTERS = 1000
 MAX_CLAUSES = 8
 
+_STEMMERS = {name: SnowballStemmer(name) for name in ("english", "russian", "arabic")}
 _HAN_AND_HANGUL = "\u3400-\u9fff\uac00-\ud7a3"
 _SOUTH_EAST_ASIAN = "\u0e00-\u0eff\u1000-\u1049\u1780-\u17d3"
 _KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc"
@@ -81,6 +85,13 @@ _SMALL_WORDS = (_ROLES | _ASKING | _POINTING).union(
 def is_content(word: str) -> bool:
     """Whether a word can say what a question is about. Hiragana mostly spells grammar."""
     return word not in _SMALL_WORDS and not "\u3041" <= word < "\u3097"
+
+
+@lru_cache(maxsize=8192)
+def stem(word: str) -> str:
+    cyrillic, arabic = "\u0400" <= word < "\u0500", "\u0600" <= word < "\u0700"
+    language = "russian" if cyrillic else "arabic" if arabic else "english"
+    return str(_STEMMERS[language].stem_word(word))
 
 
 def name_words(name: str) -> list[str]:
