@@ -8,21 +8,20 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
 
 
-def calls(**questions):
-    """A turn that calls tools. A question in braces is sent as the raw arguments."""
-    tools = [
-        {
-            "index": n,
-            "id": f"call-{name}-{len(text)}",
-            "type": "function",
-            "function": {
-                "name": name,
-                "arguments": text if text[0] == "{" else json.dumps({"question": text}),
-            },
+def calls(*pairs, finish="tool_calls", **questions):
+    """A turn that calls tools, each with a question or a dict of arguments. A text in braces is
+    sent as the raw arguments."""
+    tools = []
+    for n, (name, given) in enumerate([*pairs, *questions.items()]):
+        is_question = isinstance(given, str) and given[0] != "{"
+        raw = given if isinstance(given, str) else json.dumps(given)
+        function = {
+            "name": name,
+            "arguments": json.dumps({"question": raw}) if is_question else raw,
         }
-        for n, (name, text) in enumerate(questions.items())
-    ]
-    return [({"tool_calls": tools}, None), ({}, "tool_calls")]
+        id_ = f"call-{name}-{len(raw)}"
+        tools.append({"index": n, "id": id_, "type": "function", "function": function})
+    return [({"tool_calls": tools}, None), *([({}, finish)] if finish else [])]
 
 
 def writes(*pieces, finish="stop"):
@@ -38,6 +37,12 @@ class Model:
     async def start(self, world, **settings):
         url = await world.serve(self.app)
         return {"model": {"name": "openai-chat:scripted", "base_url": f"{url}/v1", **settings}}
+
+    def tools(self, turn=0):
+        return {t["function"]["name"]: t["function"] for t in self.requests[turn].get("tools", [])}
+
+    def told(self, turn=-1, role="tool"):
+        return [m["content"] for m in self.requests[turn]["messages"] if m["role"] == role]
 
     async def _turn(self, request):
         self.requests.append(await request.json())

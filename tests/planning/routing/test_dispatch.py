@@ -5,25 +5,16 @@ from supervisor.core.caller import Caller
 from supervisor.core.run import Turn
 from supervisor.planning.routing.dispatch import Dispatcher
 from supervisor.planning.routing.profiles import MAX_CARD, MAX_TEAM, Profile, Topic, abridged
-from supervisor.settings.members import AgentOptions
 from supervisor.settings.schema import Settings
-from supervisor.team.member import Member, Tool
+from supervisor.team.member import Tool
 from supervisor.team.team import Team
+from tests.support.listed import Listed
 
 JIRA = {
     "create_issue": "Opens a new bug or story",
     "search": "Finds issues by their text or status",
     "log_work": "Records the hours spent",
 }
-
-
-class Listed(Member):
-    def __init__(self, name, description="", tools=None, **options):
-        super().__init__(name, AgentOptions(description=description, **options))
-        self.tools = tools and {key: Tool(key, about, {}) for key, about in tools.items()}
-
-    async def call(self, request, sink):
-        raise AssertionError("a router calls nobody")
 
 
 def dispatcher(*members, **settings):

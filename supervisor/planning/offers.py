@@ -1,0 +1,108 @@
+"""The team as a model's tools: each agent, workflow and MCP tool, and `sql`."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from protocol import codec
+from protocol.dialects import obj
+from protocol.models import Json
+from supervisor.team.member import Member, Tool
+
+MAX_SCHEMA = 16_000
+"""Bytes. A tool with a larger one is offered without it."""
+
+_MAX_DESCRIPTION = 1024  # Some providers take no more.
+_QUESTION = {"type": "string", "description": "A complete question."}
+_ATTACH = {"type": "array", "items": {"type": "string"}, "description": "Results to send with it."}
+_QUERY = {"type": "string", "description": "One SQLite SELECT. Each result is a table."}
+
+
+@dataclass(frozen=True)
+class Offer:
+    member: Member
+    tool: Tool | None = None
+    is_sql: bool = False
+
+    @property
+    def target(self) -> str:
+        """As a step, a mention and the router name it."""
+        return f"{self.member.name}.{self.tool.name}" if self.tool else self.member.name
+
+    @property
+    def inputs(self) -> Json | None:
+        """The schema of a tool's arguments or a workflow's inputs."""
+        found = self.tool or self.member.procedure
+        return found.schema if found else None
+
+    @property
+    def can_repeat(self) -> bool:
+        is_harmless = bool(self.tool and (self.tool.idempotent or self.tool.read_only))
+        return is_harmless or self.member.options.idempotent
+
+    @property
+    def description(self) -> str:
+        if self.tool:
+            return (self.tool.description or self.target)[:_MAX_DESCRIPTION]
+        agent = self.member
+        lines = [agent.description or agent.name]
+        if agent.card and not agent.options.description:
+            lines += [f"- {skill.name}: {skill.description}" for skill in agent.card.skills[:20]]
+        lines += [f"Example: {example}" for example in agent.examples[:3]]
+        return "\n".join(lines)[:_MAX_DESCRIPTION]
+
+    @property
+    def schema(self) -> Json:
+        if self.is_sql:
+            return _object({"query": _QUERY}, ["query"])
+        ours = {"question": _QUESTION, "attach": _ATTACH}
+        if self.inputs is None:
+            return _object(ours, ["question"])
+        written = codec.dumps(self.inputs)
+        own = json.loads(written) if len(written) <= MAX_SCHEMA else {}
+        properties = obj(own.get("properties"))
+        return own | {
+            "type": "object",
+            "properties": properties if self.tool else ours | properties,
+        }
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a model is told of the team, for one question."""
+
+    offers: dict[str, Offer]
+    """All that it may call, by name."""
+    shown: list[str]
+    advice: str = ""
+
+    def name_of(self, target: str) -> str:
+        return next((name for name, offer in self.offers.items() if offer.target == target), target)
+
+
+def offers_of(members: Iterable[Member], sql: Member | None) -> dict[str, Offer]:
+    """Each under a name that every provider accepts: its own, where that will do."""
+    offers = {"sql": Offer(sql, is_sql=True)} if sql else {}
+    for wanted, offer in _named(members):
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
+        if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name) or name in offers:
+            suffix = hashlib.sha256(offer.target.encode()).hexdigest()[:6]
+            name = f"agent_{name.strip('_')[:48]}_{suffix}"
+        offers[name] = offer
+    return dict(sorted(offers.items(), key=lambda item: item[1].is_sql))
+
+
+def _named(members: Iterable[Member]) -> Iterator[tuple[str, Offer]]:
+    for member in members:
+        name = member.options.tool_name or member.name
+        if member.tools is None:
+            yield name, Offer(member)
+        for tool in (member.tools or {}).values():
+            yield f"{name}_{tool.name}", Offer(member, tool)
+
+
+def _object(properties: Json, required: list[str]) -> Json:
+    closed = {"type": "object", "additionalProperties": False}
+    return closed | {"properties": properties, "required": required}
