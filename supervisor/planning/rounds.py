@@ -1,0 +1,115 @@
+"""One round of a model's plan: its calls read, with repeats and their order settled."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from protocol.models import Json
+from supervisor.core.events import Planned, Step
+from supervisor.core.run import Run
+from supervisor.core.steps import StepState, identifier
+from supervisor.observe import logs
+from supervisor.planning import repair
+from supervisor.planning.offers import Offer
+from supervisor.settings.values import fold
+
+_REPEATED = "Not sent: you asked exactly this before, and it may act. Use the result that you have."
+
+
+class Round:
+    """It takes the calls of one response, and of a second if any was handed back."""
+
+    def __init__(self, run: Run, offers: Mapping[str, Offer]) -> None:
+        self._run, self._offers = run, offers
+        self._sound: list[Step] = []
+        self._faulty: list[repair.Reading] = []
+        self._notes: list[str] = []
+        self._coming: dict[str, str] = {}
+        """The names that this round's results will have, each with whom it asks."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*self._sound, *(reading.step for reading in self._faulty if reading.step)]
+
+    @property
+    def fallback(self) -> str:
+        return "; ".join(dict.fromkeys([*self._notes, *(r.note for r in self._faulty)]))
+
+    def take(self, calls: list[repair.Asked]) -> list[str]:
+        """For each call, what the model is to be told is wrong with it, or nothing."""
+        settled = {step.agent for step in self._sound}
+        earlier, self._faulty = self._faulty, []
+        faults = [self._take(call, settled) for call in calls]
+        if (tried := {step.agent for step in self.steps} - settled) or self._faulty:
+            earlier = [r for r in earlier if r.step and r.step.agent not in tried]
+        self._faulty += earlier
+        return faults
+
+    def _take(self, call: repair.Asked, settled: set[str]) -> str:
+        results = _results(self._run)
+        coming = {name: to for name, to in self._coming.items() if fold(name) not in results}
+        reading = repair.read(call, self._offers, results | {fold(n): n for n in coming})
+        offer, step = reading.offer, reading.step
+        if step and (step.agent in settled or any(_is_same(step, other) for other in self.steps)):
+            return ""
+        if offer and step:
+            used = re.findall(r"\w+", step.text or "") if offer.is_sql else step.attach
+            step.after = [to for name, to in coming.items() if fold(name) in map(fold, used)]
+            if not self._is_new(step, offer):
+                logs.warning("Repeated call not sent", **self._run.ids, agent=step.agent)
+                return _REPEATED
+        if reading.fault or not (offer and step):
+            self._faulty.append(reading)
+        else:
+            self._sound.append(step)
+            self._notes += filter(None, [reading.note])
+            if not offer.member.procedure:
+                self._coming[identifier(offer.member.name)] = offer.target
+        return reading.fault
+
+    def _is_new(self, step: Step, offer: Offer) -> bool:
+        """Agents deploy things. So only a harmless call is repeated, and only to see a change."""
+        for age, plan in enumerate(reversed(self._run.plans)):
+            for asked, states in asked_in(self._run, plan):
+                if _is_same(step, asked, by_all=bool(states[0].step.flow)):
+                    if age == 0:
+                        step.after = [other.agent for other in self._sound]
+                    has_failed = states[0].outcome == "failed" and not offer.is_sql
+                    return offer.can_repeat and bool(age or self._sound or has_failed)
+        return True
+
+
+def asked_in(run: Run, plan: Planned) -> Iterator[tuple[Step, list[StepState]]]:
+    """What a plan asked for, as it was before its layout, each with the steps that it became."""
+    ids = iter(run.steps)
+    for earlier in run.plans:  # Steps of format 1 have no id, so they are found by their place.
+        states = [next(ids) for _ in earlier.steps]
+        if earlier is plan:
+            break
+    groups: dict[object, list[StepState]] = {}
+    for state in states:
+        groups.setdefault(state.step.flow or state, []).append(state)
+    for group in groups.values():
+        first = group[0].step
+        target = f"{first.agent}.{first.tool}" if first.tool else first.agent
+        step = Step(target, first.text, first.tool_call, arguments=first.arguments)
+        if flow := run.steps.flows.get(first.flow):
+            step = Step(flow.name, flow.text, first.tool_call, arguments=flow.given)
+        step.attach = [name for name in (flow or first).attach if name not in run.accepted.attach]
+        yield step, group
+
+
+def _is_same(step: Step, other: Step, by_all: bool = False) -> bool:
+    """A workflow's stored inputs include its defaults, and its wording changes little."""
+    own: Json = step.arguments or {}
+    if by_all:
+        return step.agent == other.agent and own.items() <= (other.arguments or {}).items()
+    is_alike = (step.agent, step.text, own) == (other.agent, other.text, other.arguments or {})
+    return is_alike and set(step.attach) == set(other.attach)
+
+
+def _results(run: Run) -> dict[str, str]:
+    """Each result by its name, and a member's latest by the member's, where that is free."""
+    pairs = [(known.agent, known.name) for known in run.known]
+    pairs += [(state.step.agent, state.result) for state in run.steps if state.result]
+    by_member = {fold(agent): name for agent, name in pairs}
+    return by_member | {spelling: name for _, name in pairs for spelling in (fold(name), name)}
