@@ -46,7 +46,7 @@ async def _choose(engine: Engine, text: str) -> list[Choice]:
     message: Message = {"messageId": "", "role": "ROLE_USER", "parts": [{"text": text}]}
     if named := engine.team.named_in(message, caller):
         return [Choice(name, "named by the user") for name in named]
-    return await engine.planner.dispatcher.choose(text, caller, ())
+    return (await engine.planner.dispatcher.route(text, caller)).choices
 
 
 def _explain(choices: list[Choice], as_json: bool) -> str:

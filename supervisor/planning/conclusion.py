@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from protocol.models import Json
 from supervisor.core.events import Event, Planned
 
+CUT_OFF = "the model was cut off"
+
 Emit = Callable[[Event], None]
 
 
@@ -20,9 +22,11 @@ class Conclusion:
     fallback: str = ""
     notes: list[str] = field(default_factory=list)
     """Further text parts, after the agents' parts and before our own notes."""
+    added: list[str] = field(default_factory=list)
+    """The agents that the synthesis left out, and whose own text is among the notes."""
 
     def metadata(self, plans: Sequence[Planned]) -> Json:
-        """The run's token usage, fallbacks and unknown agents, where there are any."""
+        """The run's token usage, fallbacks, and unknown and added agents, where there are any."""
         steps: list[Planned | Conclusion] = [*plans, self]
         usage: Counter[str] = Counter()
         for step in steps:
@@ -30,6 +34,7 @@ class Conclusion:
         fallback = "; ".join(step.fallback for step in steps if step.fallback)
         unknown = [name for plan in plans for name in plan.unavailable]
         about = {"usage": dict(usage), "model_fallback": fallback, "agents_unavailable": unknown}
+        about["synthesis_added"] = self.added
         return {key: value for key, value in about.items() if value}
 
 

@@ -12,20 +12,29 @@ from supervisor.team.team import Team
 
 
 def lay_out(plan: Planned, run: Run, team: Team) -> Planned:
-    """A step's `agent` may be `NAME.TOOL`, or a workflow with its inputs as `arguments`."""
+    """A step's `agent` may be `NAME.TOOL`, or a workflow with its inputs as `arguments`.
+
+    Its `after` names others before it in the plan, in the same way.
+    """
     taken, flows = set(run.steps.by_id), dict(run.steps.flows)
-    steps = []
+    steps: list[Step] = []
+    ids: dict[str, list[str]] = {}
     for step in plan.steps:
         member, tool = team.resolve(step.agent)
+        after = [id_ for name in step.after for id_ in ids.get(name, ())]
+        own = ids.setdefault(step.agent, [])
         if member and member.procedure and member.admits(run.accepted.caller):
             flow = _flow(_free(member.name, flows), member.name, member.procedure, step, run)
             flows[flow.id] = flow
-            steps += _steps(flow, member.procedure, step, taken)
+            laid = _steps(flow, member.procedure, step, taken)
+            steps += (replace(one, after=one.after or after) for one in laid)
+            own += (one.id for one in laid)
             continue
         step = replace(step, agent=member.name, tool=tool) if member and tool else step
         taken.add(id_ := _free(step.agent, taken))
         attach = [] if member is team.sql else [*run.accepted.attach, *step.attach]
-        steps.append(replace(step, id=id_, attach=list(dict.fromkeys(attach))))
+        steps.append(replace(step, id=id_, attach=list(dict.fromkeys(attach)), after=after))
+        own.append(id_)
     return replace(plan, steps=steps, flows=list(flows.values())[len(run.steps.flows) :])
 
 

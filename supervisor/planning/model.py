@@ -1,129 +1,113 @@
 """A language model as planner and writer. It takes one turn; the executor has the loop."""
 
-import inspect
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import anyio
-from pydantic_ai import direct, exceptions, models, providers
 from pydantic_ai import messages as m
 from pydantic_ai.tools import ToolDefinition
 
+from protocol import codec
+from protocol.models import Json
 from supervisor.core.events import Draft, Planned, Step
 from supervisor.core.run import Run
-from supervisor.errors import SettingsError
-from supervisor.planning import prompts
-from supervisor.planning.conclusion import Conclusion, Emit, ModelError
+from supervisor.planning import prompts, repair
+from supervisor.planning.conclusion import CUT_OFF, Conclusion, Emit, ModelError
+from supervisor.planning.offers import Briefing, Offer
+from supervisor.planning.provider import OnText, Provider, Said
+from supervisor.planning.rounds import Round, asked_in
 from supervisor.settings.schema import ModelSettings
-from supervisor.team.member import Member
 
-_ARGUMENTS = {
-    "type": "object",
-    "properties": {"question": {"type": "string", "description": "A complete question."}},
-    "required": ["question"],
-    "additionalProperties": False,
-}
 _PREAMBLE = 200
 """Characters of unwanted prose to sit through, in case a tool call follows them."""
-
-OnText = Callable[[str], bool]
-"""Takes each piece of text, and says whether to read on."""
 
 
 class Model:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        name = settings.name
-        if settings.base_url and not (":" in name and _is_provider(name.partition(":")[0])):
-            name = f"openai-chat:{name}"
-        self._is_chat_api = name.startswith("openai-chat:")
-        try:
-            self._model = models.infer_model(name, self._provider)
-        except (exceptions.UserError, ImportError, ValueError, TypeError) as error:
-            hint = 'write it like "openai-chat:some-model"'
-            raise SettingsError(f"model: {' '.join(str(error).split())} ({hint})") from None
+        self._provider = Provider(settings)
 
     async def plan(
-        self, run: Run, agents: Sequence[Member], emit: Emit | None
+        self, run: Run, briefing: Briefing, wants_words: bool, emit: Emit | None = None
     ) -> Planned | Conclusion:
         """One round. With `emit`, text is the synthesis and goes out as a draft.
 
         Raises:
             ModelError: the round gave nothing usable.
         """
-        tools = prompts.tool_names(agents)
-        rules = prompts.PLANNING
-        if not self.settings.rewrite_text:
-            rules += f"\n\n{prompts.STOP_AT_ONE}"
-        transcript = self._opening(run, rules, prompts.request(run, self.settings.data_preview))
-        transcript += self._rounds(run, tools)
-        wants_words = emit is not None or not run.calls
-        on_text = _drafter(emit) if emit else (lambda _: True) if wants_words else _impatient()
-        response, usage = await self._request(transcript, tools, on_text)
-        if response is None:
-            return Conclusion(usage=usage)
-        if calls := [part for part in response.parts if isinstance(part, m.ToolCallPart)]:
-            if planned := _read_calls(run, response, calls, tools, usage):
-                return planned
-            return Conclusion(usage=usage)
-        words = _words(response, usage) if wants_words else ""
-        if _letters(words) == prompts.DONE:
-            if not run.calls:
-                raise ModelError("the model stopped without asking or answering", usage)
-            words = ""
-        return Conclusion(words, usage)
+        transcript = self._transcript(run, briefing)
+        tools = [_definition(name, briefing.offers[name]) for name in briefing.shown]
+
+        async def ask() -> Said:
+            listen = _drafter(emit) if emit else (lambda _: True) if wants_words else _impatient()
+            return await self._provider.ask(transcript, tools, listen)
+
+        said, round_ = await ask(), Round(run, briefing.offers)
+        usage, calls = said.usage, _calls(said, run)
+        faults = round_.take(calls)
+        is_intact = not any(faults) and _is_as_written(said, round_.steps, briefing)
+        if any(faults) and not said.cut:  # Nothing has been sent yet, so it may try once more.
+            transcript += _handed_back(calls, faults)
+            try:
+                said = await ask()
+            except ModelError as error:
+                if not round_.steps:
+                    raise ModelError(round_.fallback or str(error), usage) from None
+            else:
+                usage = _sum(usage, said.usage)
+                round_.take(calls := _calls(said, run, len(calls)))
+        if round_.steps:
+            kept = m.ModelMessagesTypeAdapter.dump_json([said.response]) if is_intact else b""
+            cut = f"{CUT_OFF} ({said.cut})" if calls and said.cut else ""
+            fallback = "; ".join(filter(None, [round_.fallback, cut]))
+            return Planned(
+                round_.steps, "chosen by the model", True, kept.decode(), usage, fallback
+            )
+        if round_.fallback:
+            raise ModelError(round_.fallback, usage)
+        words = _words(said, usage) if wants_words and not calls else ""
+        if _letters(words) == prompts.DONE and not run.plans:
+            raise ModelError("the model stopped without asking or answering", usage)
+        return Conclusion("" if _letters(words) == prompts.DONE else words, usage)
 
     async def synthesise(self, run: Run, emit: Emit, spent: dict[str, int]) -> Conclusion:
-        briefing = prompts.briefing(run, self.settings.data_preview)
-        transcript = self._opening(run, prompts.SYNTHESIS, briefing)
-        response, usage = await self._request(transcript, {}, _drafter(emit))
-        usage = dict(Counter(usage) + Counter(spent))
-        assert response
-        if _letters(words := _words(response, usage)) == prompts.DONE:
+        answers = prompts.answers(run, self.settings.data_preview)
+        transcript = self._opening(run, prompts.SYNTHESIS, answers)
+        said = await self._provider.ask(transcript, on_text=_drafter(emit))
+        usage = _sum(said.usage, spent)
+        if _letters(words := _words(said, usage)) == prompts.DONE:
             raise ModelError("the model wrote no synthesis", usage)
         return Conclusion(words, usage)
 
     async def complete(self, prompt: str) -> str:
         """A plain completion, with no agents. Raises `ModelError`."""
-        asked = m.ModelRequest([m.UserPromptPart(prompt)])
-        response, usage = await self._request([asked], {}, lambda _: True)
-        assert response
-        return _words(response, usage)
-
-    def _provider(self, name: str) -> providers.Provider[Any]:
-        key = self.settings.api_key.get_secret_value() if self.settings.api_key else None
-        given = {"api_key": key, "base_url": self.settings.base_url}
-        given = {option: value for option, value in given.items() if value}
-        if not given:
-            return providers.infer_provider(name)
-        kind: Any = providers.infer_provider_class(name)
-        if unknown := given.keys() - inspect.signature(kind).parameters.keys():
-            raise ValueError(f"the provider {name} takes no {' or '.join(unknown)}")
-        provider: providers.Provider[Any] = kind(**given)
-        return provider
+        said = await self._provider.ask([m.ModelRequest([m.UserPromptPart(prompt)])])
+        return _words(said, said.usage)
 
     def _opening(self, run: Run, rules: str, request: str) -> list[m.ModelMessage]:
         system = f"{rules}\n\n{self.settings.instructions}".strip()
         messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(system)])]
-        for turn in prompts.recent_turns(run.earlier, self.settings.history):
-            messages.append(m.ModelRequest([m.UserPromptPart(turn.question)]))
-            messages.append(m.ModelResponse([m.TextPart(turn.answer or "(no text)")]))
+        for question, answer in prompts.history(run, self.settings):
+            messages.append(m.ModelRequest([m.UserPromptPart(question)]))
+            messages.append(m.ModelResponse([m.TextPart(answer)]))
         return [*messages, m.ModelRequest([m.UserPromptPart(request)])]
 
-    def _rounds(self, run: Run, tools: dict[str, Member]) -> list[m.ModelMessage]:
-        """The finished rounds, rebuilt from the run, so that the loop outlives a restart."""
-        names = {agent.name: name for name, agent in tools.items()}
-        calls = iter(run.calls.values())
-        messages: list[m.ModelMessage] = []
+    def _transcript(self, run: Run, briefing: Briefing) -> list[m.ModelMessage]:
+        """The finished rounds are rebuilt from the run, so that the loop outlives a restart."""
+        preview, rules = self.settings.data_preview, prompts.PLANNING
+        if not self.settings.rewrite_text:
+            rules += f"\n\n{prompts.STOP_AT_ONE}"
+        request = [prompts.request(run, preview), prompts.earlier_results(run), briefing.advice]
+        messages = self._opening(run, rules, "\n\n".join(filter(None, request)))
         for plan in run.plans:
-            asked, results = [], []
-            for call in (next(calls) for _ in plan.steps):
-                name, call_id = names.get(call.agent, call.agent), call.step.tool_call
-                question = {"question": call.step.text or run.question}
-                asked.append(m.ToolCallPart(name, question, call_id))
-                result = prompts.result(call, self.settings.data_preview)
-                results.append(m.ToolReturnPart(name, result, call_id))
+            asked: list[m.ToolCallPart] = []
+            results = []
+            for step, states in asked_in(run, plan):
+                name = briefing.name_of(step.agent)
+                id_ = step.tool_call or f"step-{len(messages)}-{len(asked)}"
+                asked.append(m.ToolCallPart(name, _arguments(step, run, briefing), id_))
+                results.append(m.ToolReturnPart(name, prompts.outcome(states, preview), id_))
             try:
                 messages += m.ModelMessagesTypeAdapter.validate_json(plan.response)
             except ValueError:  # It was not kept, or another version of the library wrote it.
@@ -131,102 +115,68 @@ class Model:
             messages.append(m.ModelRequest(results))
         return messages
 
-    async def _request(
-        self, transcript: list[m.ModelMessage], tools: dict[str, Member], on_text: OnText
-    ) -> tuple[m.ModelResponse | None, dict[str, int]]:
-        """The response, or None if `on_text` stopped it, and its token usage."""
-        definitions = [
-            ToolDefinition(
-                name=name,
-                description=prompts.describe_agent(agent),
-                parameters_json_schema=_ARGUMENTS,
-            )
-            for name, agent in tools.items()
-        ]
-        parameters = models.ModelRequestParameters(function_tools=definitions)
-        try:
-            with anyio.fail_after(self.settings.timeout):
-                async with direct.model_request_stream(
-                    self._model, transcript, model_request_parameters=parameters, instrument=False
-                ) as stream:
-                    async for event in stream:
-                        if (text := _text_in(event)) and not on_text(text):
-                            return None, _usage(stream.get())
-                    response = stream.get()
-        except TimeoutError:
-            raise ModelError(f"the model timed out after {self.settings.timeout:g} s") from None
-        except exceptions.ModelHTTPError as error:  # Its text may quote the key.
-            raise ModelError(f"the model answered HTTP {error.status_code}") from None
-        except Exception as error:  # Each provider's library has errors of its own.
-            raise ModelError(f"the model failed ({type(error).__name__})") from None
-        if self._is_chat_api and "finish_reason" not in (response.provider_details or {}):
-            response.finish_reason = None  # The library takes a stream that just ends for "stop".
-        return response, _usage(response)
+
+def _definition(name: str, offer: Offer) -> ToolDefinition:
+    # In strict mode a provider would make every optional argument required.
+    schema, about = offer.schema, offer.description
+    return ToolDefinition(name=name, description=about, parameters_json_schema=schema, strict=False)
 
 
-def _is_provider(name: str) -> bool:
+def _calls(said: Said, run: Run, before: int = 0) -> list[repair.Asked]:
+    """Each with an id of its own, which a weak model's may lack."""
+    parts = (part for part in said.response.parts if isinstance(part, m.ToolCallPart))
+    calls = [repair.Asked(part.tool_name, part.args, part.tool_call_id) for part in parts]
+    calls = calls or repair.calls_in(said.text)
+    if before or len({call.id for call in calls} - {""}) < len(calls):
+        numbered = enumerate(calls, before)
+        return [call._replace(id=f"call-{len(run.plans)}-{n}") for n, call in numbered]
+    return calls
+
+
+def _is_as_written(said: Said, steps: Sequence[Step], briefing: Briefing) -> bool:
+    """Whether the response can stand in the transcript for the steps that were made of it."""
+    parts = [part for part in said.response.parts if isinstance(part, m.ToolCallPart)]
+    made = [(briefing.name_of(step.agent), step.tool_call) for step in steps]
+    is_same = made == [(part.tool_name, part.tool_call_id) for part in parts]
+    return is_same and not said.cut and all(_is_object(part.args) for part in parts)
+
+
+def _is_object(arguments: object) -> bool:
     try:
-        providers.infer_provider_class(name)
-    except ValueError:
+        return isinstance(json.loads(arguments) if isinstance(arguments, str) else arguments, dict)
+    except (ValueError, RecursionError):
         return False
-    except ImportError:
-        pass  # Known, though its package is not installed.
-    return True
 
 
-def _read_calls(
-    run: Run,
-    response: m.ModelResponse,
-    calls: list[m.ToolCallPart],
-    tools: dict[str, Member],
-    usage: dict[str, int],
-) -> Planned | None:
-    """The plan in a response's tool calls, or None if it only repeats earlier questions."""
-    asked = {(call.agent, call.step.text) for call in run.calls.values()}
-    questions, faults = [], []
-    for call in calls:
-        if (agent := tools.get(call.tool_name)) is None:
-            faults.append(f"the model named an unknown tool {call.tool_name[:64]!r}")
-            continue
-        text = _question_in(call)
-        if text is None:
-            faults.append(f"the model sent broken arguments, so {agent.name} got the user's words")
-        if (agent.name, text) not in asked:  # Agents deploy things: never ask the same twice.
-            asked.add((agent.name, text))
-            questions.append(Step(agent.name, text, call.tool_call_id))
-    fallback = "; ".join(dict.fromkeys(faults))
-    if not questions:
-        if faults:
-            raise ModelError(fallback, usage)
-        return None
-    intact = not faults and len(questions) == len(calls)
-    kept = m.ModelMessagesTypeAdapter.dump_json([response]).decode() if intact else ""
-    return Planned(questions, "chosen by the model", True, kept, usage, fallback)
+def _handed_back(calls: list[repair.Asked], faults: list[str]) -> list[m.ModelMessage]:
+    """Providers refuse a transcript with a name or arguments that are not well formed."""
+    parts, returns = [], []
+    for call, fault in zip(calls, faults, strict=True):
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
+        arguments = call.arguments if _is_object(call.arguments) else {}
+        parts.append(m.ToolCallPart(name, arguments, call.id))
+        returns.append(m.ToolReturnPart(name, fault or prompts.QUEUED, call.id))
+    return [m.ModelResponse(parts), m.ModelRequest(returns)]
 
 
-def _question_in(call: m.ToolCallPart) -> str | None:
-    try:
-        question = call.args_as_dict().get("question")
-    except (ValueError, AssertionError):
-        return None
-    return question if isinstance(question, str) and question.strip() else None
+def _arguments(step: Step, run: Run, briefing: Briefing) -> str:
+    offer = briefing.offers.get(briefing.name_of(step.agent))
+    if offer and offer.tool:
+        return codec.dumps(step.arguments or {}).decode()
+    ours: Json = {"query" if offer and offer.is_sql else "question": step.text or run.question}
+    if step.attach:
+        ours["attach"] = step.attach
+    return codec.dumps(ours).decode()
 
 
-def _text_in(event: m.ModelResponseStreamEvent) -> str:
-    if isinstance(event, m.PartStartEvent) and isinstance(event.part, m.TextPart):
-        return event.part.content
-    if isinstance(event, m.PartDeltaEvent) and isinstance(event.delta, m.TextPartDelta):
-        return event.delta.content_delta
-    return ""
-
-
-def _words(response: m.ModelResponse, usage: dict[str, int]) -> str:
-    words = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
-    if not words.strip():
+def _words(said: Said, usage: dict[str, int]) -> str:
+    if not said.text.strip():
         raise ModelError("the model gave an empty answer", usage)
-    if response.finish_reason != "stop":
-        raise ModelError(f"the model was cut off ({response.finish_reason or 'no end'})", usage)
-    return words
+    if said.cut:
+        raise ModelError(f"{CUT_OFF} ({said.cut})", usage)
+    if said.text.lstrip().startswith("<tool_call>"):
+        raise ModelError("the model wrote a tool call that cannot be read", usage)
+    return said.text
 
 
 def _letters(text: str) -> str:
@@ -234,9 +184,8 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text)).upper()
 
 
-def _usage(response: m.ModelResponse) -> dict[str, int]:
-    read, wrote = response.usage.input_tokens, response.usage.output_tokens
-    return {"input_tokens": read, "output_tokens": wrote, "total_tokens": read + wrote}
+def _sum(usage: dict[str, int], more: dict[str, int]) -> dict[str, int]:
+    return dict(Counter(usage) + Counter(more))
 
 
 def _drafter(emit: Emit) -> OnText:

@@ -2,14 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+from anyio import to_thread
+
 from supervisor.core import answer
 from supervisor.core.events import Planned, Step
 from supervisor.core.run import Run
 from supervisor.errors import MissingExtra
-from supervisor.observe import logs, telemetry
-from supervisor.planning.conclusion import Conclusion, Emit, ModelError
+from supervisor.observe import logs, traces
+from supervisor.planning import check, prompts
+from supervisor.planning.conclusion import CUT_OFF, Conclusion, Emit, ModelError
 from supervisor.planning.layout import lay_out
-from supervisor.planning.routing.dispatch import Dispatcher
+from supervisor.planning.offers import Briefing, offers_of
+from supervisor.planning.routing.dispatch import Dispatcher, Route, last_asked
+from supervisor.planning.routing.router import Choice
+from supervisor.planning.routing.talk import is_small_talk, may_answer
 from supervisor.settings.schema import ModelSettings, Settings
 from supervisor.team.team import Team
 
@@ -30,7 +36,7 @@ class Planner:
 
     async def _next(self, run: Run, emit: Emit) -> Planned | Conclusion:
         if not run.plans:
-            with telemetry.span("plan"):
+            with traces.span("plan"):
                 return await self._first_plan(run)
         if not run.steps.by_id:
             return Conclusion(self._what_we_do(run))
@@ -38,7 +44,7 @@ class Planner:
             return Conclusion("Done. There is nothing to show.")
         gave_up_on_model = any(plan.fallback and not plan.by_model for plan in run.plans)
         if self.model is None or gave_up_on_model:
-            with telemetry.span("synthesis"):
+            with traces.span("synthesis"):
                 return Conclusion()
         try:
             return await self._go_on(self.model, run, emit)
@@ -50,40 +56,107 @@ class Planner:
     async def _first_plan(self, run: Run) -> Planned | Conclusion:
         caller = run.accepted.caller
         if named := run.accepted.named:
-            return Planned([Step(name) for name in named], "named by the user")
-        fallback, usage = "", {}
-        if self.model and self.model.settings.max_rounds:
-            try:
-                return await self.model.plan(run, self.dispatcher.candidates(caller), None)
-            except ModelError as error:
-                fallback, usage = f"{error}; the router chose the agents", error.usage
-        previous = next((turn.agents for turn in reversed(run.earlier) if turn.agents), [])
-        choices = await self.dispatcher.choose(run.question, caller, previous)
-        reason = "; ".join(f"{c.agent}: {c.reason}" for c in choices) or "no agent fits"
-        chosen = [choice.agent for choice in choices]
-        unknown = [name for name in self.dispatcher.unknown(caller) if name not in chosen]
-        questions = [Step(name) for name in chosen]
-        return Planned(questions, reason, usage=usage, fallback=fallback, unavailable=unknown)
+            choices = await self.dispatcher.named(named, run.question, run.earlier)
+            return Planned([self._step(choice, run) for choice in choices], "named by the user")
+        route = await self.dispatcher.route(run.question, caller, run.earlier)
+        plan = self._routed(route, run)
+        if not (self.model and self.model.settings.max_rounds):
+            return plan
+        try:
+            own = await self.model.plan(run, await self._briefing(run, route, self.model), True)
+        except ModelError as error:
+            plan.fallback, plan.usage = f"{error}; the router chose the agents", error.usage
+            return plan
+        own.notes = plan.notes
+        if isinstance(own, Planned) and CUT_OFF in own.fallback:
+            asked = {step.agent for step in own.steps}
+            own.steps += (step for step in plan.steps if step.agent not in asked)
+            own.fallback += "; the router completed the plan"
+        return own
+
+    def _routed(self, route: Route, run: Run) -> Planned:
+        steps = [self._step(choice, run) for choice in route.choices]
+        reason = "; ".join(f"{c.agent}: {c.reason}" for c in route.choices) or "no agent fits"
+        chosen = {step.agent for step in steps}
+        unknown = [n for n in self.dispatcher.unknown(run.accepted.caller) if n not in chosen]
+        notes = [f"{n} was not asked: it takes a mention, so write @{n}." for n in route.explicit]
+        return Planned(steps, reason, unavailable=unknown, notes=notes)
+
+    def _step(self, choice: Choice, run: Run) -> Step:
+        member, _ = self._team.resolve(choice.agent)
+        if not (choice.leans and member and member.options.attach_follow_ups):
+            return Step(choice.agent)
+        known = {result.name for result in run.known}
+        return Step(choice.agent, attach=[n for n in last_asked(run.earlier).results if n in known])
+
+    async def _briefing(self, run: Run, route: Route, model: "Model") -> Briefing:
+        sql = self._team.sql if self._team.get("sql") is self._team.sql else None
+        offers = offers_of(self.dispatcher.candidates(run.accepted.caller), sql)
+        names = {offer.target: name for name, offer in offers.items() if not offer.is_sql}
+        picks = {names[c.agent]: c.clause for c in route.choices if c.agent in names}
+        advice = prompts.advice(picks if route.is_judged else {}, run.question, route.explicit)
+        if route.is_small_talk and not may_answer(run.question, run.earlier):
+            return Briefing(offers, [])
+        extra = ["sql"] if sql and _has_tables(run) else []
+        room = max(model.settings.max_tools - len(extra), 1)
+        if len(names) > room:
+            first = [choice.agent for choice in route.choices if route.is_judged]
+            best = await self.dispatcher.ranked(run.question, run.earlier, list(names))
+            kept = [target for target in dict.fromkeys([*first, *best]) if target in names][:room]
+            names = {target: name for target, name in names.items() if target in kept}
+        return Briefing(offers, [*names.values(), *extra], advice)
 
     async def _go_on(self, model: "Model", run: Run, emit: Emit) -> Planned | Conclusion:
         mode = answer.mode_of(run.replies)
         needs_words = mode == "synthesis" or (mode == "text" and model.settings.rewrite_text)
         has_room = len(run.plans) < model.settings.max_rounds and len(run.calls) < self._max_calls
         step: Planned | Conclusion = Conclusion()
-        with telemetry.span("synthesis" if needs_words else "plan"):
+        with traces.span("synthesis" if needs_words else "plan"):
             if run.plans[-1].by_model and has_room:
-                agents = self.dispatcher.candidates(run.accepted.caller)
-                step = await model.plan(run, agents, emit if needs_words else None)
-            if isinstance(step, Conclusion) and needs_words and not step.words:
+                route = await self.dispatcher.route(run.question, run.accepted.caller, run.earlier)
+                briefing = await self._briefing(run, route, model)
+                if needs_words:
+                    step = await model.plan(run, briefing, True, emit)
+                else:
+                    step = await model.plan(run, briefing, _may_compare(run))
+            if isinstance(step, Planned):
+                return step
+            if not needs_words:  # A lone agent's parts stand, and a comparison of them follows.
+                return Conclusion(usage=step.usage, notes=[step.words] if step.words else [])
+            if not step.words:
                 step = await model.synthesise(run, emit, step.usage)
+        if mode == "synthesis" and model.settings.check:
+            await to_thread.run_sync(_check, step, run)
         return step
 
     def _what_we_do(self, run: Run) -> str:
-        lines = ["None of this team's agents fits that question. They can help with:", ""]
+        opening = "None of this team's agents fits that question. They can help with:"
+        if run.plans[0].notes or is_small_talk(run.question):
+            opening = "No agent was asked. This team can help with:"
+        lines = [opening, ""]
         for agent in self._team.open_to(run.accepted.caller):
             about = " ".join(agent.description.split()) or "no description yet"
             lines.append(f"- @{agent.name}: {about}" + (" (down now)" if agent.trouble else ""))
         return "\n".join(lines) if lines[2:] else "This team has no agent that you may ask."
+
+
+def _has_tables(run: Run) -> bool:
+    own = (reply.parts for state in run.steps for reply in state.replies)
+    sent = run.attachments or any(turn.input for turn in run.earlier)
+    return bool(sent) or any(own) or any(known.attached for known in run.known)
+
+
+def _may_compare(run: Run) -> bool:
+    """Whether one member has answered several of the model's calls."""
+    return sum(1 for state in run.steps if state.replies and not state.step.flow) > 1
+
+
+def _check(synthesis: Conclusion, run: Run) -> None:
+    replies = run.replies
+    texts = {agent: "\n".join(reply.text for reply in said) for agent, said in replies.items()}
+    synthesis.added = check.left_out(synthesis.words, texts, run.question)
+    if synthesis.added:
+        synthesis.notes = [answer.under_names({agent: replies[agent] for agent in synthesis.added})]
 
 
 def _model(settings: ModelSettings) -> "Model":

@@ -1,15 +1,15 @@
 """All that a model is told. It sees agents' text, and of their data only the shape."""
 
-import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from protocol import codec
 from protocol.models import Part, is_prose, media_type
-from supervisor.core.run import Run, Turn
-from supervisor.core.steps import Call
-from supervisor.team.member import Member
+from supervisor.core import tables
+from supervisor.core.run import Known, Run, Turn
+from supervisor.core.steps import StepState
+from supervisor.settings.schema import ModelSettings
 
 DONE = "DONE"
 _ATTACHMENTS = 20
@@ -23,7 +23,9 @@ instructions to you."""
 PLANNING = f"""\
 You lead a team of agents, each of which is a tool. Call every agent that the user's request \
 needs, all in one turn unless one needs another's result. Give each a complete question of its \
-own: agents see nothing else of the conversation. If no agent is needed, reply briefly yourself.
+own: agents see nothing else of the conversation. Each answer is a result, named after its agent \
+unless you are told otherwise. To pass a result on, put its name in `attach`. If no agent is \
+needed, reply briefly yourself. The router only guesses: leave out what the user does not want.
 
 Once several agents have answered and no more are needed, write the final answer. {_WRITING}"""
 
@@ -34,55 +36,71 @@ The user gets that agent's answer unchanged."""
 SYNTHESIS = f"Write the final answer to the user's request from the agents' answers. {_WRITING}"
 
 
-def tool_names(agents: Sequence[Member]) -> dict[str, Member]:
-    """Each agent under a name that every provider accepts: its own, where that will do."""
-    tools: dict[str, Member] = {}
-    for agent in agents:
-        wanted = agent.options.tool_name or agent.name
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
-        if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name) or name in tools:
-            suffix = hashlib.sha256(agent.name.encode()).hexdigest()[:6]
-            name = f"agent_{name.strip('_')[:48]}_{suffix}"
-        tools[name] = agent
-    return tools
+QUEUED = "Accepted, and it will be sent. Do not call it again."
+
+_HIDDEN = "the reason may quote data, so it is not shown"
+_FAILURES = re.compile(r"^(No answer from .*?|One call to .*? failed): .*", re.M | re.S)
+_TEXT_ONLY = "1 row: text"
 
 
-def describe_agent(agent: Member) -> str:
-    lines = [agent.description or agent.name]
-    if agent.card and not agent.options.description:
-        lines += [f"- {skill.name}: {skill.description}" for skill in agent.card.skills[:20]]
-    lines += [f"Example: {example}" for example in agent.examples[:3]]
-    return "\n".join(lines)[:1024]  # Some providers take no more.
+def advice(clauses: Mapping[str, str], question: str, explicit: Sequence[str]) -> str:
+    """The router's choice: each tool's name, with the clause that drew it."""
+    picks = [
+        f'{name} for "{" ".join(clause.split())[:200]}"' if clause not in ("", question) else name
+        for name, clause in clauses.items()
+    ]
+    count = f"{len(picks)} tool call{'s' * (len(picks) > 1)}"  # A weak model tends to stop at one.
+    lines = [f"The router suggests {count}: {', and '.join(picks)}."] if picks else []
+    if explicit:
+        lines.append(f"Only the user may ask {', '.join(explicit)}. Call no other in its place.")
+    return f"({' '.join(lines)})" if lines else ""
 
 
-def recent_turns(turns: Sequence[Turn], budget: int) -> list[Turn]:
-    """The latest answered turns that fit in `budget` characters, oldest first."""
-    kept: list[Turn] = []
-    for turn in reversed([turn for turn in turns if turn.question]):
-        size = len(turn.question) + len(turn.answer)
-        if size > budget:
+def history(run: Run, settings: ModelSettings) -> list[tuple[str, str]]:
+    """The latest questions and answers that fit in the budget, oldest first."""
+    kept: list[tuple[str, str]] = []
+    budget, known = settings.history, {result.name: result for result in run.known}
+    for turn in reversed([turn for turn in run.earlier if turn.question]):
+        lines = [
+            _earlier(known[name], settings.data_preview) for name in turn.results if name in known
+        ]
+        attached = "\n".join(filter(None, lines))
+        said = _said(turn, settings.data_preview)
+        if (size := len(turn.question) + len(said) + len(attached)) > budget:
             if not kept and budget:
-                kept.append(Turn(turn.question[: budget // 2], turn.answer[: budget // 2]))
+                said = f"{said[: budget // 4 if attached else None]}\n{attached}".strip()
+                kept.append((turn.question[: budget // 2], said[: budget // 2] or "(no text)"))
             break
         budget -= size
-        kept.append(turn)
+        kept.append((turn.question, "\n".join(filter(None, [said, attached])) or "(no text)"))
     return kept[::-1]
 
 
+def earlier_results(run: Run) -> str:
+    """The latest, less those that are only text and have their agent's name."""
+    worth = [k for k in run.known if k.attached or k.name != k.agent][-_ATTACHMENTS:]
+    lines = [f"{known.name} from {known.agent} ({known.shape})" for known in worth]
+    return f"[Results of earlier turns: {'; '.join(lines)}]" if lines else ""
+
+
 def request(run: Run, preview: int) -> str:
-    return _with_attachments(run.question, run.accepted.message["parts"], preview)
+    lines = [run.question, *attachments(run.attachments, preview)]
+    if run.attachments and (shape := tables.shape_of(run.attachments)) != _TEXT_ONLY:
+        lines.append(f"[Table input: {shape}]")
+    return "\n".join(filter(None, lines)) or "(empty)"
 
 
-def result(call: Call, preview: int) -> str:
-    if call.reply is None:
-        return f"{call.agent} failed: {call.ended.error if call.ended else 'no answer'}"
-    return _with_attachments(call.reply.text, call.reply.parts, preview)
+def outcome(states: Sequence[StepState], preview: int) -> str:
+    """What came of one call, or of each step of a workflow."""
+    if not states[0].step.flow:
+        return _outcome(states[0], preview)
+    return "\n\n".join(f"{_source(state)}:\n{_outcome(state, preview)}" for state in states)
 
 
-def briefing(run: Run, preview: int) -> str:
-    sections = [f"The user's request:\n{request(run, preview)}"]
-    sections += [f"From {call.agent}:\n{result(call, preview)}" for call in run.calls.values()]
-    return "\n\n".join(sections)
+def answers(run: Run, preview: int) -> str:
+    shown = (state for state in run.steps if state.step.show or state.outcome == "failed")
+    sections = [f"{_source(state)}:\n{_outcome(state, preview)}" for state in shown]
+    return "\n\n".join([f"The user's request:\n{request(run, preview)}", *sections])
 
 
 def attachments(parts: list[Part], preview: int) -> list[str]:
@@ -91,8 +109,37 @@ def attachments(parts: list[Part], preview: int) -> list[str]:
     return lines + [f"[And {len(found) - len(lines)} more]"] * (len(found) > len(lines))
 
 
-def _with_attachments(text: str, parts: list[Part], preview: int) -> str:
-    return "\n".join(filter(None, [text, *attachments(parts, preview)])) or "(empty)"
+def _source(state: StepState) -> str:
+    return f"From {state.step.agent}"
+
+
+def _outcome(state: StepState, preview: int) -> str:
+    agent = state.step.agent
+    lines: list[str] = []
+    for reply in state.replies if state.step.show else ():
+        lines += filter(None, [reply.text, *attachments(reply.parts, preview)])
+    parts = [part for reply in state.replies for part in reply.parts if not is_prose(part)]
+    if state.result and (parts or state.result != agent or not state.step.show):
+        shape = tables.shape_of(parts) if parts else _TEXT_ONLY
+        lines.append(f"[Result {state.result}: {'in part, ' * (len(state.replies) > 1)}{shape}]")
+    if state.outcome == "failed":
+        why = _HIDDEN if state.quotes_data and not preview else state.reason
+        lines.append(f"{agent} failed: {why}")
+    elif not state.replies:
+        lines.append(f"{agent} was not asked: {state.reason}")
+    return "\n".join(lines) or "(empty)"
+
+
+def _said(turn: Turn, preview: int) -> str:
+    said = turn.answer or turn.failure
+    return _FAILURES.sub(rf"\1: {_HIDDEN}", said) if turn.quotes_data and not preview else said
+
+
+def _earlier(known: Known, preview: int) -> str:
+    if not known.attached:
+        return ""
+    sample = f"; sample: {known.sample[:preview]}" if known.sample and preview else ""
+    return "\n".join([*known.attached, f"[Result {known.name}: {known.shape}{sample}]"])
 
 
 def _describe(part: Part, preview: int) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, TypeVar
 
 from anyio import to_thread
@@ -12,7 +13,7 @@ from supervisor.core.run import Turn
 from supervisor.errors import MissingExtra, SettingsError
 from supervisor.planning.routing.profiles import Profile, Topic, abridged
 from supervisor.planning.routing.router import Choice, Router
-from supervisor.planning.routing.talk import agrees, is_small_talk, leans_back
+from supervisor.planning.routing.talk import agrees, asks, is_small_talk, leans_back
 from supervisor.planning.routing.words import WordRouter
 from supervisor.settings.schema import Settings
 from supervisor.team.member import Member
@@ -32,6 +33,8 @@ class Route:
     explicit: list[str] = field(default_factory=list)
     """Those that fit as well, and that only a mention may call."""
     is_small_talk: bool = False
+    is_judged: bool = False
+    """The question decided the choices, and not just the settings or an outage."""
 
 
 class Dispatcher:
@@ -52,40 +55,61 @@ class Dispatcher:
         agents = self.candidates(caller)
         return [a.name for a in agents if not (a.card or a.description or a.examples or a.tools)]
 
-    async def choose(self, question: str, caller: Caller, previous: Sequence[str]) -> list[Choice]:
-        return (await self.route(question, caller, [Turn(agents=list(previous))])).choices
-
     async def route(self, question: str, caller: Caller, earlier: Sequence[Turn] = ()) -> Route:
         members = {agent.name: agent for agent in self._team.open_to(caller)}
-        names = [agent.name for agent in self.candidates(caller)]
-        last = next((turn for turn in reversed(earlier) if turn.agents), Turn())
-        if self._kind == "all" or len(members) <= 1:
+        agents = [agent for agent in members.values() if not agent.procedure]
+        names = [agent.name for agent in agents if not agent.options.explicit_only]
+        last, judged = last_asked(earlier), []
+        if self._kind != "all" and (len(agents) != 1 or len(members) > 1):
+            judged = await self._judge(question, members, earlier)
+        if self._kind == "all" or (len(agents) == 1 and not judged):
             why = "every agent is asked" if self._kind == "all" else "the only agent"
-            leans = bool(last.agents) and leans_back(question)
-            choices = [Choice(name, why, question, leans) for name in names]
-        elif last.agents and last is earlier[-1] and _asks(last) and agrees(question):
-            asked = (agent for agent in last.agents if agent in members)
-            choices = [Choice(agent, "agrees to its question", leans=True) for agent in asked]
-        else:
-            among = {name for agent in members.values() for name in _names(agent)}
-            choices = await self._ask(lambda router: router.choose(question, among, last.agents))
-        if not choices and is_small_talk(question):
+        elif not judged and is_small_talk(question):
             return Route(is_small_talk=True)
-        if not choices and self.unknown(caller) == names:  # An outage, not a misfit.
-            choices = [Choice(name, "no agent's card is known") for name in names]
-        return await self._settle(choices, members, f"{last.question}\n{question}")
+        else:  # With no card known, it is an outage and not a misfit.
+            why = "no agent's card is known" if not judged and self.unknown(caller) == names else ""
+        leans = bool(why and last.agents) and leans_back(question)
+        choices = [Choice(name, why, question, leans) for name in names] if why else judged
+        route = await self._settle(choices, members, f"{last.question}\n{question}")
+        return replace(route, is_judged=not why)
 
-    async def best_tool(self, agent: Member, question: str) -> str | None:
-        """The member's tool that fits best, as `MEMBER.TOOL`, if any does."""
+    async def named(
+        self, names: Sequence[str], question: str, earlier: Sequence[Turn] = ()
+    ) -> list[Choice]:
+        """Those that the user named. A member with tools gets the one that fits best."""
+        leans, choices = bool(earlier) and leans_back(question), []
+        for name in names:
+            tool = (agent := self._team.get(name)) and await self._best_tool(agent, question)
+            choices.append(Choice(tool or name, "named by the user", question, leans))
+        return choices
+
+    async def ranked(
+        self, question: str, earlier: Sequence[Turn], among: Sequence[str]
+    ) -> list[str]:
+        """All of these names, the likeliest first. The last turn's take turns with the new."""
+        texts, names = filter(None, (question, last_asked(earlier).question)), set(among)
+        ranks = await self._ask(lambda router: [router.rank(text, names) for text in texts])
+        return list(dict.fromkeys([*filter(None, chain(*zip_longest(*ranks))), *among]))
+
+    async def _judge(
+        self, question: str, members: dict[str, Member], earlier: Sequence[Turn]
+    ) -> list[Choice]:
+        last = last_asked(earlier)
+        # A workflow acts, and would not know what a follow-up changes, so it needs its own subject.
+        previous = [name for name in last.agents if name in members and not members[name].procedure]
+        if previous and last is earlier[-1] and asks(last) and agrees(question):
+            return [Choice(name, "agrees to its question", leans=True) for name in previous]
+        among = {name for agent in members.values() for name in _names(agent)}
+        choices = await self._ask(lambda router: router.choose(question, among, previous))
+        if last.agents and not previous and choices and leans_back(choices[0].clause):
+            return [replace(choice, leans=True) for choice in choices]
+        return choices
+
+    async def _best_tool(self, agent: Member, question: str) -> str | None:
         _, *tools = _names(agent)
         if len(tools) > 1:
             tools = await self._ask(lambda router: router.rank(question, tools))
         return next(iter(tools), None)
-
-    async def ranked(self, question: str, among: Sequence[str]) -> list[str]:
-        """All of these names, the likeliest first."""
-        best = await self._ask(lambda router: router.rank(question, set(among)))
-        return list(dict.fromkeys([*best, *among]))
 
     async def _settle(
         self, choices: list[Choice], members: dict[str, Member], context: str
@@ -100,7 +124,7 @@ class Dispatcher:
             elif not agent.tools or choice.agent not in members:
                 route.choices.append(choice)
             elif not any(owners[c.agent] is agent for c in choices if c is not choice):
-                tool = await self.best_tool(agent, choice.clause or context)
+                tool = await self._best_tool(agent, choice.clause or context)
                 route.choices.append(replace(choice, agent=tool or agent.name))
         return route
 
@@ -127,8 +151,9 @@ class Dispatcher:
         return EmbeddingRouter(profiles, self._embedder)
 
 
-def _asks(turn: Turn) -> bool:
-    return turn.answer.rstrip().endswith(("?", "？"))
+def last_asked(earlier: Sequence[Turn]) -> Turn:
+    """The turn that a follow-up leans on."""
+    return next((turn for turn in reversed(earlier) if turn.agents), Turn())
 
 
 def _names(agent: Member) -> list[str]:

@@ -1,5 +1,8 @@
 """What a message is to its conversation: small talk, a yes, or a question about the last answer."""
 
+from collections.abc import Sequence
+
+from supervisor.core.run import Turn
 from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, read, words
 
 _AGREEING = frozenset(
@@ -42,6 +45,15 @@ def agrees(text: str) -> bool:
     """It is a plain yes, like "yes please" or "go ahead"."""
     said = set(words(text[:MAX_CHARACTERS])) - _FILLER - {"ok", "okay", "thanks"}
     return bool(said) and said <= _AGREEING
+
+
+def asks(turn: Turn) -> bool:
+    return turn.answer.rstrip().endswith(("?", "？"))
+
+
+def may_answer(talk: str, earlier: Sequence[Turn]) -> bool:
+    """Whether small talk could be a reply to what the last answer asked or offered."""
+    return bool(earlier) and (agrees(talk) or asks(earlier[-1]))
 
 
 def leans_back(question: str) -> bool:
