@@ -6,12 +6,14 @@ from string import Template
 import pytest
 from starlette.responses import Response
 
+from protocol import v03
 from tests.support.agent import says
 from tests.support.client import Stream, question
 from tests.support.servers import free_port
 
 CALLERS = ("owner", "reader", "approver", "stranger", "nobody")
 SECRET = "the-owners-words"
+ACCEPT = {"Accept": "application/json, text/event-stream"}
 
 # A cell is an HTTP status, or what a success did: `sees` the conversation, `acts` on it, or
 # is `blind` to it.
@@ -20,8 +22,16 @@ ANY_CALLER = "blind blind blind blind 401"
 READS = "sees sees 404 404 401"
 OWNER_SEES = "sees 404 404 404 401"
 OWNER_ACTS = "acts 404 404 404 401"
+OWN_SIGHT = "sees blind blind blind 401"
 EACH_THEIR_OWN = "acts blind blind blind 401"
 
+
+def tool(name, **arguments):
+    params = {"name": name, "arguments": arguments}
+    return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+
+
+CALL = f"deploy: @deploy {SECRET}"
 REPLY = question("no", taskId="$task")
 TASK, HOOK = {"id": "$task"}, {"taskId": "$task", "id": "hook"}
 NEW_HOOK = {"taskId": "$task", "url": "$hook"}
@@ -32,7 +42,7 @@ ROWS = [
     ("SendMessage", question("@open hello", contextId="$context"), EACH_THEIR_OWN),
     ("SendStreamingMessage", REPLY, OWNER_ACTS),
     ("GetTask", TASK, READS),
-    ("ListTasks", {"contextId": "$context"}, "sees blind blind blind 401"),
+    ("ListTasks", {"contextId": "$context"}, OWN_SIGHT),
     ("ListTasks", {"contextId": "$context", "owner": "owner"}, READS),
     ("CancelTask", TASK, OWNER_ACTS),
     ("SubscribeToTask", TASK, READS),
@@ -43,19 +53,20 @@ ROWS = [
     ("GetExtendedAgentCard", {}, "400 400 400 400 401"),
     ("POST /message:send", REPLY, OWNER_ACTS),
     ("POST /message:stream", REPLY, OWNER_ACTS),
-    ("GET /tasks", None, "sees blind blind blind 401"),
+    ("GET /tasks", None, OWN_SIGHT),
     ("GET /tasks?contextId=$context&owner=owner", None, READS),
     ("GET /tasks/$task", None, READS),
     ("GET /tasks/$task:subscribe", None, READS),
     ("POST /tasks/$task:subscribe", {}, READS),
     ("POST /tasks/$task:cancel", {}, OWNER_ACTS),
     ("DELETE /tasks/$task", None, OWNER_ACTS),
+    ("GET /tasks/$task/calls", None, "blind blind 404 404 401"),  # No call has left yet.
     (f"POST {HOOKS}", NEW_HOOK, OWNER_ACTS),
     (f"GET {HOOKS}", None, OWNER_SEES),
     (f"GET {HOOKS}/hook", None, OWNER_SEES),
     (f"DELETE {HOOKS}/hook", None, OWNER_ACTS),
     ("GET /extendedAgentCard", None, "400 400 400 400 401"),
-    ("GET /conversations", None, "sees blind blind blind 401"),
+    ("GET /conversations", None, OWN_SIGHT),
     ("GET /conversations?shared=true", None, "blind sees blind blind 401"),
     ("GET /conversations/$context?owner=owner", None, READS),
     ("PUT /conversations/$context/readers?owner=owner", {"readers": ["stranger"]}, OWNER_ACTS),
@@ -70,6 +81,13 @@ ROWS = [
     ("POST /workflows/guarded", {}, "404 404 blind 404 401"),
     ("POST /ag-ui", {"threadId": "$context", "runId": "r", "messages": CHAT}, EACH_THEIR_OWN),
     ("POST /v1/chat/completions", {"messages": CHAT}, ANY_CALLER),
+    ("POST /mcp", tool("ask", question="", conversation="$context"), OWN_SIGHT),
+    ("POST /mcp", tool("ask", question="no", conversation="$context"), EACH_THEIR_OWN),
+    (
+        "POST /mcp",
+        tool("approve", conversation="$context", approval="$approval", call=CALL),
+        ANY_CALLER,
+    ),
     ("GET /v1/models", None, ANY_CALLER),
     ("GET /v1/models/a2a-supervisor", None, ANY_CALLER),
     ("GET /team", None, ANY_CALLER),
@@ -89,6 +107,7 @@ ROWS = [
 @pytest.fixture
 async def team(world):
     pytest.importorskip("authlib")
+    pytest.importorskip("mcp")
     url = (await world.agent(says("a"))).url
     auth = {
         "tokens": {name: name for name in CALLERS[:-1]},
@@ -130,8 +149,8 @@ class Scene:
         if " " not in route:
             route, body = "POST /", {"jsonrpc": "2.0", "id": 1, "method": route, "params": body}
         route, body = json.loads(Template(json.dumps([route, body])).substitute(self.ids))
-        async with await client.http(*route.split(), json=body) as response:
-            if response.content_type == "text/event-stream":
+        async with await client.http(*route.split(), ACCEPT, json=body) as response:
+            if response.content_type == "text/event-stream" and "mcp" not in route:
                 return 200, str((await Stream(response).read(lambda stream: True)).events)
             text = await response.text()
         if route == "POST /" and response.ok and (error := json.loads(text).get("error")):
@@ -153,13 +172,33 @@ async def test_each_route_gives_each_caller_their_rights_and_no_more(world, team
         (route, body, " ".join([await scene.outcome(caller, route, body) for caller in CALLERS]))
         for route, body, _ in ROWS
     ]
-    assert [row for row in found if row not in ROWS] == []
+    assert [(got, row[2]) for got, row in zip(found, ROWS, strict=True) if got != row] == []
 
 
-@pytest.mark.parametrize("route", ["/team", "/metrics", "/.well-known/agent.json"])
+async def test_every_route_has_a_row(team):
+    asked = [row[0].partition("?")[0].split() for row in ROWS]
+    assert {words[0] for words in asked if len(words) == 1} == set(v03.METHODS)
+    served = {
+        (verb, route.path): route.path_regex
+        for route in team.supervisor.app.routes
+        for verb in (getattr(route, "methods", None) or {"GET"}) - {"HEAD"}
+    }
+    reached = {
+        next((key for key, form in served.items() if key[0] == verb and form.match(path)), None)
+        for verb, path in [["POST", "/"], *(words for words in asked if len(words) == 2)]
+    }
+    assert reached == served.keys()
+
+
+@pytest.mark.parametrize("route", ["/team", "/mcp", "/metrics", "/.well-known/agent.json"])
 async def test_no_list_names_what_only_a_group_may_use(team, route):
-    await (member := team.using(token="approver")).send("@restricted hello")
-    await member.send("@guarded hello")
-    seen = await (await team.using(token="stranger").http("GET", route)).text()
+    async def seen_by(caller):
+        tools = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"} if route == "/mcp" else None
+        client = team.using(ACCEPT, caller)
+        return await (await client.http("POST" if tools else "GET", route, json=tools)).text()
+
+    for name in ("restricted", "guarded"):
+        await team.using(token="approver").send(f"@{name} hello")
+    seen = await seen_by("stranger")
     assert "open" in seen and "restricted" not in seen and "guarded" not in seen
-    assert ("restricted" in await (await member.http("GET", route)).text()) == ("json" not in route)
+    assert ("restricted" in await seen_by("approver")) == ("well-known" not in route)
