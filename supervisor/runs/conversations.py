@@ -12,8 +12,6 @@ from supervisor.core.caller import GROUP, Caller, canonical
 from supervisor.observe import logs
 from supervisor.stores.base import Conversation, Place, Store
 
-__all__ = ["Conversation", "Conversations", "Place", "not_found"]
-
 T = TypeVar("T")
 
 _MAX_READERS = 100
@@ -43,7 +41,7 @@ class Conversations:
         found = await self._store.conversation(owner, context_id)
         if found and (owner == caller.id or caller.is_among(found.readers)):
             return found
-        raise not_found(context_id)
+        raise _not_found(context_id)
 
     async def admits(self, caller: Caller, owner: str, context_id: str) -> bool:
         with contextlib.suppress(TaskNotFound):
@@ -56,7 +54,7 @@ class Conversations:
         if len(readers) > _MAX_READERS:
             raise InvalidParams(f"readers: the limit is {_MAX_READERS}; name a group")
         if not await self._store.set_readers(caller.id, context_id, readers, caller.label):
-            raise not_found(context_id)
+            raise _not_found(context_id)
         logs.info("Readers set", conversation=context_id, caller=caller.id, readers=readers)
         return readers
 
@@ -96,5 +94,5 @@ def _reader(name: str) -> str:
     return canonical(name)
 
 
-def not_found(context_id: str) -> TaskNotFound:
+def _not_found(context_id: str) -> TaskNotFound:
     return TaskNotFound(f"conversation {context_id[:100]!r} not found")

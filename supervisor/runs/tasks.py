@@ -26,9 +26,9 @@ from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Hook
 from supervisor.runs.runner import Runner
 from supervisor.settings.schema import Settings
-from supervisor.stores.base import Query, Record
+from supervisor.stores.base import Conversation, Place, Query, Record
 
-__all__ = ["Asker", "Hook", "Query", "Record", "Tasks", "Values"]
+__all__ = ["Asker", "Conversation", "Hook", "Place", "Query", "Record", "Tasks", "Values"]
 
 _PAGE_SIZE = 8 * 2**20
 """Bytes after which a page of tasks ends early."""

@@ -10,11 +10,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from protocol import codec, params
-from protocol.errors import InvalidParams
+from protocol.errors import InvalidParams, TaskNotFound
 from protocol.models import Json, timestamp
 from protocol.responses import HttpLimits, json_response, read_json
 from supervisor.core.caller import Caller
-from supervisor.runs.conversations import Conversation, Place, not_found
+from supervisor.runs.tasks import Conversation, Place
 from supervisor.server.gate import admitted
 
 
@@ -84,7 +84,7 @@ def _own_id(request: Request, caller: Caller) -> str:
     """One who aims at another's conversation must not hit their own of the same id."""
     asked = _address(request)
     if asked.owner not in ("", caller.id):
-        raise not_found(asked.id)
+        raise TaskNotFound(f"conversation {asked.id[:100]!r} not found")
     return asked.id
 
 
