@@ -8,9 +8,9 @@ import anyio
 
 from protocol.errors import Unavailable
 from supervisor.background import Background
-from supervisor.explain import cards
 from supervisor.observe.telemetry import Telemetry
 from supervisor.planning.planner import Planner
+from supervisor.runs import cards
 from supervisor.runs.calls import Services
 from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Pusher

@@ -13,9 +13,9 @@ from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import columns, printable, printable_json
 from supervisor.core.history import History, task_of
 from supervisor.errors import SettingsError
-from supervisor.explain import account, cards, case, finding, recording, story
+from supervisor.explain import account, case, finding, recording, story
 from supervisor.explain.finding import Filter
-from supervisor.runs import records
+from supervisor.runs import cards, records
 from supervisor.stores import store_at
 from supervisor.stores.base import Record, Store
 
