@@ -1,8 +1,8 @@
 """Measures both kinds of error of the check on a model's synthesis.
 
 Each reply in data/syntheses.jsonl has four model-written retellings. It is paired with every other
-reply of its half, and the synthesis is that retelling, or nothing, beside the other's close one.
-The odd-numbered half is kept for reporting: choose any change to the check with `--tuning`.
+reply of its part, and the synthesis is that retelling, or nothing, beside the other's close one.
+The last 16 are kept for reporting: choose any change to the check with `--tuning`.
 """
 
 import argparse
@@ -30,9 +30,11 @@ def is_added(own: dict, other: dict, kind: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuning", action="store_true", help="use the even-numbered half")
+    parser.add_argument("--tuning", action="store_true", help="use all but the last 16")
     lines = (Path(__file__).parent / "data/syntheses.jsonl").read_bytes().splitlines()
-    cases = [json.loads(line) for line in lines[not parser.parse_args().tuning :: 2]]
+    cases = [
+        json.loads(line) for line in (lines[:-16] if parser.parse_args().tuning else lines[-16:])
+    ]
     print(f"| The synthesis | Reply added, of {len(cases)} replies in pairs |\n| --- | --- |")
     for kind, label in KINDS.items():
         share = mean(is_added(own, other, kind) for own, other in permutations(cases, 2))

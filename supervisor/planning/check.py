@@ -15,7 +15,7 @@ MAX_CHARACTERS = 50_000
 
 _BORROWED = 0.15  # The weight of a term that the model could have had from elsewhere.
 _FIGURE = 2  # That of a number or an identifier, which no paraphrase changes.
-_ENOUGH = 0.35  # A summary keeps less of a longer reply: this times the root of its weight.
+_ENOUGH = 0.45  # A summary keeps less of a longer reply: this times the root of its weight.
 
 _NUMBER = re.compile(r"(?<!\d)\d+(?:[.,]\d+)*")
 _LIST_MARKER = re.compile(r"(?m)^ {0,8}\d{1,2}[.)] ")
