@@ -1,5 +1,6 @@
 """The words on a team's cards, weighted by how well each tells the agents apart."""
 
+import heapq
 import math
 import random
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ _SOFTNESS = 0.5  # How little one sample may bend the weights.
 _TOLERANCE = 0.03  # What another agent may score on a sample. Above 0, the weights stay sparse.
 _NEGLIGIBLE = 0.02  # A smaller weight only costs time.
 _PASSES = 2
+_RIVALS = 600  # Over the team's size, how many others a sample corrects. It bounds the time.
 
 
 class WordIndex:
@@ -102,10 +104,12 @@ class WordIndex:
         pulls: list[Vector] = [{} for _ in lessons]
         for _ in range(_PASSES):
             for (owner, vector), pull in zip(lessons, pulls, strict=True):
-                for agent, score in self._multiply(vector).items():
+                sums = self._multiply(vector)
+                rivals = heapq.nlargest(2 + _RIVALS // len(sums), sums, sums.__getitem__)
+                for agent in dict.fromkeys([owner, *pull, *rivals]):
                     wanted, bound = (1, max) if agent == owner else (_TOLERANCE, min)
                     old = pull.get(agent, 0)
-                    new = bound(0, (old + wanted - score) / (1 + _SOFTNESS))
+                    new = bound(0, (old + wanted - sums[agent]) / (1 + _SOFTNESS))
                     if new != old:
                         pull[agent] = new
                         for term, value in vector.items():

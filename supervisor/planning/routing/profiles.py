@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 MAX_TEXT = 1000
 MAX_CARD = 20_000
-MAX_TEAM = 400_000
+MAX_TEAM = 200_000
 """The characters that are read of one text, of one card and of all the cards."""
 
 _LEAST = 50  # What any text counts as, since each costs a turn of the embedding model.

@@ -1,9 +1,12 @@
 """What a message is to its conversation: small talk, a yes, or a question about the last answer."""
 
+import re
 from collections.abc import Sequence
 
 from supervisor.core.run import Turn
-from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, read, words
+from supervisor.planning.routing.text import Passage, read, words
+
+_SHORT = 80
 
 _AGREEING = frozenset(
     words("yes yeah yep yup y sure ahead proceed confirm confirmed si oui ja да 是的 はい")
@@ -13,7 +16,7 @@ _SMALL_TALK = _AGREEING.union(
     good great cool nice perfect excellent awesome amazing brilliant wonderful lovely super sweet
     helpful helped helps got gotcha understood noted see sense works worked done lol haha wow hm hmm
     oh ah oops sorry no nope nah not nothing stop cancel abort enough wait hold never nevermind nvm
-    forget ignore leave don dont all hi hello hey morning afternoon evening night bye goodbye later
+    forget ignore disregard scratch leave don dont agreed course hi hello hey bye goodbye
     merci bonjour salut non accord parfait revoir gracias hola vale adios perfecto danke dankeschon
     dank hallo nein gut tschuss stopp grazie ciao obrigado obrigada nao bedankt спасибо привет пока
     нет ок хорошо ладно стоп понятно отлично 谢谢 谢谢你 多谢 好的 好 不用了 算了 你好 再见
@@ -21,10 +24,13 @@ _SMALL_TALK = _AGREEING.union(
 )
 _FILLER = frozenset(
     words("""a i it s t d m that this is was the for you your me my we us so very much lot many
-    really just now then there again anyway please go on do mind thing else more worries problem
+    really just now then there again anyway please go on do mind thing else worries problem
     need needed about sounds looks makes well job work help everything team au beaucoup muchas
-    vielen schon mille muito большое""")
+    vielen schon mille muito большое all morning afternoon evening night later mate one way u
+    of""")
 )
+_SAYINGS = ("that s all", "thats all", "that is all", "that s it", "that will do", "no more")
+_REQUESTS = re.compile(r"^is |\b(?:do it again|go on)\b")
 
 _PLURAL = frozenset(words("those these them ones above aforementioned"))
 _SINGULAR = frozenset(words("it this that"))
@@ -35,16 +41,20 @@ _DEFINITE = frozenset(words("the this that your last previous same"))
 
 def is_small_talk(text: str) -> bool:
     """It asks for nothing, like "thanks a lot", "ok", "never mind" or an emoji."""
-    said = set(words(text[:MAX_CHARACTERS]))
-    if len(text) > MAX_CHARACTERS or (said and said.isdisjoint(_SMALL_TALK)):
+    if len(text) > _SHORT:
         return False
-    return said - _FILLER <= _SMALL_TALK and not (said and text.rstrip().endswith("?"))
+    said = words(text)
+    if not said or " ".join(said) in _SAYINGS:
+        return True
+    if text.rstrip().endswith("?") or _REQUESTS.search(" ".join(said)):
+        return False
+    return not _SMALL_TALK.isdisjoint(said) and set(said) - _FILLER <= _SMALL_TALK
 
 
 def agrees(text: str) -> bool:
     """It is a plain yes, like "yes please" or "go ahead"."""
-    said = set(words(text[:MAX_CHARACTERS])) - _FILLER - {"ok", "okay", "thanks"}
-    return bool(said) and said <= _AGREEING
+    said = set(words(text[:_SHORT])) - _FILLER - {"ok", "okay", "thanks"}
+    return bool(said) and said <= _AGREEING and len(text) <= _SHORT
 
 
 def asks(turn: Turn) -> bool:

@@ -53,7 +53,9 @@ async def test_small_talk_calls_nobody(talk):
     assert route.is_small_talk and not route.choices
 
 
-@pytest.mark.parametrize("question", ["why?", "thanks, and in staging?", "no, staging", "more"])
+@pytest.mark.parametrize(
+    "question", ["why?", "thanks, and in staging?", "no, staging", "ok, do it again"]
+)
 async def test_a_follow_up_after_small_talk_leans_on_the_last_turn_that_asked(question):
     assert await chosen(platform(), question, LISTED, Turn("thanks", "…")) == ["apps"]
 
