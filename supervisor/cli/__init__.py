@@ -145,11 +145,18 @@ def route(
         Path | None,
         typer.Option(metavar="FILE", help="Score labelled questions (JSON lines or CSV)."),
     ] = None,
+    min_accuracy: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Exit with 1 if fewer of the cases are right."),
+    ] = None,
+    model: Annotated[bool, typer.Option("--model", help="Use the model's first plan.")] = False,
 ) -> None:
     """Explain which agents the router would choose, without asking them."""
     from supervisor.cli.route import run
 
-    run(TeamFlags(config, agent or [], {}), question and as_typed(question), cases, as_json)
+    flags = TeamFlags(config, agent or [], {})
+    if not run(flags, question and as_typed(question), cases, as_json, min_accuracy, model):
+        raise typer.Exit(1)
 
 
 @app.command()

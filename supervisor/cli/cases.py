@@ -18,32 +18,64 @@ from supervisor.team.team import Team
 _KEYS = {"text": "text", "question": "text", "agents": "agents", "agent": "agents"}
 
 
+class Earlier(NamedTuple):
+    text: str
+    agents: frozenset[str] | None
+    """None, if the case does not say who was asked."""
+    answer: str
+
+
 class Case(NamedTuple):
     text: str
     agents: frozenset[str]
+    earlier: tuple[Earlier, ...] = ()
 
 
 def read_cases(path: Path, team: Team) -> list[Case]:
     cases = []
     for place, row in _rows(path):
-        fields = {_KEYS.get(fold(key)): value for key, value in obj(row).items()}
-        text, names = fields.get("text"), fields.get("agents") or []
-        names = re.split(r"[,;|]", names) if isinstance(names, str) else names
-        if not isinstance(text, str) or "agents" not in fields or not isinstance(names, list):
-            example = '{"text": "a question", "agents": ["name"]}'
-            raise SettingsError(f"{path}: {place}: needs text and agents, like {example}")
-        if not text.strip():
-            raise SettingsError(f"{path}: {place}: text: the question is empty")
-        agents = set()
-        for name in filter(str.strip, map(str, names)):
-            if not (agent := team.get(name)):
-                hint = suggest(name, [agent.name for agent in team])
-                raise SettingsError(f"{path}: {place}: agents: unknown agent {name!r}; {hint}")
-            agents.add(agent.name)
-        cases.append(Case(text, frozenset(agents)))
+        try:
+            cases.append(_case(_fields(row), team))
+        except ValueError as error:
+            raise SettingsError(f"{path}: {place}: {error}") from None
     if not cases:
         raise SettingsError(f"{path}: there are no cases in it")
     return cases
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    return {_KEYS.get(fold(key), fold(key)): value for key, value in obj(row).items()}
+
+
+def _case(fields: dict[str, Any], team: Team) -> Case:
+    text, names = fields.get("text"), fields.get("agents") or []
+    if not isinstance(text, str) or "agents" not in fields or not isinstance(names, list | str):
+        raise ValueError('needs text and agents, like {"text": "a question", "agents": ["name"]}')
+    if not text.strip():
+        raise ValueError("text: the question is empty")
+    turns = fields.get("earlier") or []
+    earlier = (_earlier(turn, team) for turn in (turns if isinstance(turns, list) else [turns]))
+    return Case(text, _agents(names, team), tuple(earlier))
+
+
+def _earlier(turn: Any, team: Team) -> Earlier:
+    fields = {"text": turn} if isinstance(turn, str) else _fields(turn)
+    text, answer = fields.get("text"), fields.get("answer") or ""
+    if not (isinstance(text, str) and isinstance(answer, str)):
+        raise ValueError('earlier: a turn is a question, or like {"text": "…", "agents": ["name"]}')
+    return Earlier(text, _agents(fields["agents"], team) if "agents" in fields else None, answer)
+
+
+def _agents(names: Any, team: Team) -> frozenset[str]:
+    listed = names if isinstance(names, list) else re.split(r"[,;|]", str(names or ""))
+    agents = set()
+    for name in filter(str.strip, map(str, listed)):
+        agent, tool = team.resolve(name.strip())
+        if not agent:
+            hint = suggest(name, [agent.name for agent in team])
+            raise ValueError(f"agents: unknown agent {name!r}; {hint}")
+        agents.add(f"{agent.name}.{tool}" if tool else agent.name)
+    return frozenset(agents)
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:

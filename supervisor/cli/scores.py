@@ -11,13 +11,14 @@ from supervisor.planning.routing.router import Choice
 _NOBODY = "(none)"
 
 
-def score(cases: list[Case], choose: Callable[[str], list[Choice]]) -> Json:
+def score(cases: list[Case], choose: Callable[[Case], list[Choice]]) -> Json:
     """A case is right only if exactly its agents are chosen."""
     tallies: dict[str, Counter[str]] = {}
     confusions: dict[tuple[str, str], list[str]] = {}
     correct = 0
-    for text, wanted in cases:
-        chosen = {choice.agent for choice in choose(text)}
+    for case in cases:
+        text, wanted = case.text, case.agents
+        chosen = {_as_labelled(choice.agent, wanted) for choice in choose(case)}
         correct += chosen == wanted
         outcomes = {"found": wanted & chosen, "missed": wanted - chosen, "extra": chosen - wanted}
         for agent in wanted | chosen:
@@ -39,8 +40,16 @@ def score(cases: list[Case], choose: Callable[[str], list[Choice]]) -> Json:
     }
 
 
+def _as_labelled(name: str, wanted: frozenset[str]) -> str:
+    """A case that names only a member is content with any of its tools."""
+    members = (member for member in wanted if name.startswith(f"{member}."))
+    return name if name in wanted else next(members, name)
+
+
 def describe(report: Json) -> str:
     head = "{correct} of {cases} cases right (accuracy {accuracy:.3f})".format_map(report)
+    if fallbacks := report.get("model_fallbacks"):
+        head += f"; the model fell back in {fallbacks}"
     agents = [[name, *map(str, tally.values())] for name, tally in report["agents"].items()]
     sections = [head, columns([["agent", "found", "missed", "extra"], *agents])]
     if confusions := report["confusions"][:15]:

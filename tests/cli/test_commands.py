@@ -162,6 +162,8 @@ async def test_route_scores_cases_and_shows_what_is_confused(team_file):
     assert "1 of 2" in lines[0] and ["apps", "bills", "1", "unpaid", "invoices"] in map(
         str.split, lines
     )
+    done = await cli("route", "--config", team_file, "--cases", path, "--min-accuracy", "0.6")
+    assert done.returncode == 1 and "0.5000 is below 0.6" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -179,7 +181,7 @@ async def test_route_scores_cases_and_shows_what_is_confused(team_file):
 def test_cases_are_read_as_people_save_them(team_file, name, text):
     (path := team_file.with_name(name)).write_text(text, "utf-16")
     team = Supervisor.from_config(team_file)._engine.team
-    assert read_cases(path, team) == [("a, b", {"apps", "bills"}), ("c", set())]
+    assert read_cases(path, team) == [("a, b", {"apps", "bills"}, ()), ("c", set(), ())]
     path.write_text(text.replace("bills", "bils"))
     with pytest.raises(
         ValueError, match=r"(line|item) \d: agents: unknown agent.*did you mean 'bills'"
