@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import anyio
 
-from protocol.models import Json, Message
+from protocol.models import Json
 from supervisor.background import Background
 from supervisor.core.caller import Caller
 from supervisor.core.events import Step
@@ -80,11 +80,6 @@ class Team:
             return member.procedure.schema
         found = member and (member.tools or {}).get(tool)
         return found.schema if found else None
-
-    def named_in(self, message: Message, caller: Caller) -> list[str]:
-        from supervisor.team.naming import named_in
-
-        return named_in(self, message, caller)[0]
 
     def open_to(self, caller: Caller) -> list[Member]:
         return [agent for agent in self._agents if agent.admits(caller)]
