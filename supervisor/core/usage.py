@@ -18,7 +18,7 @@ _SPELLINGS = {
 
 def total(replies: Iterable[Reply]) -> dict[str, int]:
     found = Counter[str]()
-    for reply in replies:
+    for reply in (reply for reply in replies if reply.metadata):
         own = (_read(obj(reply.metadata.get(place))) for place in _PLACES)
         found.update(next(filter(None, own), {}))
         found.update(_read(obj(reply.metadata.get("agents_usage"))))

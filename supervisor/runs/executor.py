@@ -32,7 +32,8 @@ class Executor:
         while run.state not in TERMINAL and not run.waiting:
             if run.steps.ready():
                 async with anyio.create_task_group() as group:
-                    self._start_ready(group, set())
+                    taken: set[StepState] = set()
+                    await self._take(self._start_ready(group, taken), group, taken)
             elif paused := next(run.steps.pauses(), None):
                 self._ask_user(*paused)
             else:
@@ -42,16 +43,21 @@ class Executor:
                 else:
                     self._emit(plan)
 
-    def _start_ready(self, group: TaskGroup, taken: set[StepState]) -> None:
-        async def take(state: StepState) -> None:
+    async def _take(self, state: StepState | None, group: TaskGroup, taken: set[StepState]) -> None:
+        while state:
             await self._step(state)
             taken.remove(state)
-            self._start_ready(group, taken)
+            state = self._start_ready(group, taken)
 
-        for state in self._run.steps.ready():
-            if state not in taken and self._run.state not in TERMINAL:
-                taken.add(state)
-                group.start_soon(take, state, name="step")
+    def _start_ready(self, group: TaskGroup, taken: set[StepState]) -> StepState | None:
+        """Start the ready steps, but for one that the caller takes with no task and no commit."""
+        ready = [state for state in self._run.steps.ready() if state not in taken]
+        if not ready or self._run.state in TERMINAL:
+            return None
+        taken.update(ready)
+        for state in ready[1:]:
+            group.start_soon(self._take, state, group, taken, name="step")
+        return ready[0]
 
     async def _step(self, state: StepState) -> None:
         """Take a step as far as it goes: to its end, or to a pause."""

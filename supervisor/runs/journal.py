@@ -124,6 +124,7 @@ class Journal:
         """
         while not self.closed:
             await self._due.wait()
+            await asyncio.sleep(0)  # Whatever else this turn of the loop began shares the commit.
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
