@@ -108,7 +108,9 @@ def main() -> None:
     parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--servers", nargs="+", choices=rig.COMMANDS, default=list(rig.COMMANDS))
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    parser.add_argument("--store", help="ours runs on this, such as redis://127.0.0.1")
     options = parser.parse_args()
+    rig.COMMANDS["ours"] += ["--store", options.store] if options.store else []
     print(f"a2a-sdk {version('a2a-sdk')}; median (lowest to highest) of {options.rounds} rounds\n")
     header = ["Work", *options.servers, "sdk / ours"]
     print(f"| {' | '.join(header)} |\n|{' --- |' * len(header)}")
