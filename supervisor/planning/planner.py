@@ -94,7 +94,9 @@ class Planner:
         offers = offers_of(self.dispatcher.candidates(run.accepted.caller), sql)
         names = {offer.target: name for name, offer in offers.items() if not offer.is_sql}
         picks = {names[c.agent]: c.clause for c in route.choices if c.agent in names}
-        advice = prompts.advice(picks if route.is_judged else {}, run.question, route.explicit)
+        # Later, a weak model takes the advice for a fresh order, or for its answer.
+        is_wanted = route.is_judged and not run.plans
+        advice = prompts.advice(picks if is_wanted else {}, run.question, route.explicit)
         if route.is_small_talk and not may_answer(run.question, run.earlier):
             return Briefing(offers, [])
         extra = ["sql"] if sql and _has_tables(run) else []

@@ -87,6 +87,7 @@ async def test_the_router_advises_and_the_model_decides(world):
     assert asked(await team.stream("Check the health, but don't file a ticket")) == ["apps"]
     advice = model.told(0, "user")[-1]
     assert 'apps for "Check the health"' in advice and 'tickets for "but don' in advice
+    assert "router" not in model.told(1, "user")[-1]
 
 
 @pytest.mark.parametrize(("said", "has_tools"), [("Filed.", False), ("Shall I file it?", True)])
