@@ -85,5 +85,4 @@ class Engine:
             background.spawn(cards.keep, self.team, self._store, settings.retention)
             self._ready.set_result(Tasks(place, runner, settings))
             await self._stop.wait()
-            await background.finish_errands()
             group.cancel_scope.cancel()
