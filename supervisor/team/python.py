@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Self
 
+from anyio import CapacityLimiter, to_thread
 from starlette.concurrency import iterate_in_threadpool
 
 from protocol.cards import Card
@@ -126,7 +127,8 @@ def _is_async(function: Function) -> bool:
 
 async def _in_thread(function: Function, question: Question) -> object:
     """A thread cannot be stopped, so even a cancelled call is at work until it returns."""
-    work = asyncio.ensure_future(asyncio.to_thread(function, question))
+    # In a shared pool it would queue behind other calls, and could begin after its cancel.
+    work = asyncio.ensure_future(to_thread.run_sync(function, question, limiter=CapacityLimiter(1)))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:
