@@ -16,7 +16,7 @@ YES = re.compile(r"(y|yes|yes,? please|ok|okay|true|approved?|confirm(ed)?|go ah
 NO = re.compile(r"(n|no|no,? thanks|false|declined?|deny|denied|reject(ed)?)[.! ]*", re.I)
 
 _PAIR = re.compile(r"""(?<![^\s,;(])([\w.-]{1,100})=("[^"\n]*"|“[^“”\n]*”|'[^'\n]*'|\S+)""")
-_LINE = re.compile(r"^[ \t*-]{0,8}([\w .-]{1,100}?)[ \t]{0,8}[:=](.+)$", re.M)
+_LINE = re.compile(r"^[ \t*-]{0,8}([\w .-]{1,100}?)[ \t]{0,8}([:=])(.+)")
 _FAULTS = 5
 
 
@@ -40,17 +40,21 @@ def defaults(schema: Json) -> Json:
 
 def in_question(parts: list[Part], schema: Json) -> Json:
     """The values in a question: `env=prod` in its text, then its first DataPart."""
-    pairs = [(key, _unquoted(text)) for key, text in _PAIR.findall(text_of(parts))]
-    return _typed_pairs(pairs, schema) | first_data(parts)
+    return _in_sentence(text_of(parts, "\n"), schema) | first_data(parts)
 
 
 def in_reply(parts: list[Part], schema: Json) -> Json:
     """The values in a reply to a form: also JSON as text, `name: value` lines, or a lone value."""
-    text, found = text_of(parts, "\n").strip(), in_question(parts, schema)
+    text = text_of(parts, "\n").strip()
     with contextlib.suppress(ValueError):
         if (data := obj(codec.loads(text.encode(), 100))).keys() & obj(schema.get("properties")):
             return data
-    found = found or _typed_pairs([(k, v.strip()) for k, v in _LINE.findall(text)], schema)
+    found: Json = {}
+    for line in text.splitlines():  # The value of `name: …` may itself hold `env=prod`.
+        pairs = _LINE.findall(line)
+        whole = _typed_pairs([(key, value.strip()) for key, _, value in pairs], schema)
+        found |= whole if whole and pairs[0][1] == ":" else _in_sentence(line, schema) or whole
+    found |= first_data(parts)
     wanted = required(schema) or list(obj(schema.get("properties")))
     if text and not found and len(wanted) == 1:
         return _typed_pairs([(wanted[0], text)], schema)
@@ -148,6 +152,10 @@ def kinds(field: Json) -> set[str]:
     return {kind for kind in [*own, *inner] if isinstance(kind, str)}
 
 
+def _in_sentence(text: str, schema: Json) -> Json:
+    return _typed_pairs([(key, _unquoted(value)) for key, value in _PAIR.findall(text)], schema)
+
+
 def _typed_pairs(pairs: list[tuple[str, str]], schema: Json) -> Json:
     fields = obj(schema.get("properties"))
     spelled = {_folded(name): name for name in fields}
@@ -162,4 +170,4 @@ def _folded(name: str) -> str:
 def _unquoted(text: str) -> str:
     """A value in a sentence, less its quotes or the punctuation after it."""
     is_quoted = len(text) > 1 and text[0] + text[-1] in ('""', "''", "“”")
-    return text[1:-1] if is_quoted else text.rstrip(".,;?") or text
+    return text[1:-1] if is_quoted else text.rstrip(".,;?" if "(" in text else ".,;?)") or text

@@ -17,6 +17,7 @@ SCHEMA = {"type": "object", "properties": FIELDS, "required": ["env"]}
     [
         ("go env=Prod, max-pods=3.", {"env": "prod", "max_pods": 3}),
         ('build="4 2" dry=yes apps=a,b', {"build": "4 2", "dry": True, "apps": ["a", "b"]}),
+        ("go (build=f(x), env=prod).", {"build": "f(x)", "env": "prod"}),
         ("build=007 other=1 http://x/?a&env=prod", {"build": "007"}),
         ("build=“a b” max_pods=NaN", {"build": "a b", "max_pods": "NaN"}),
     ],
@@ -30,6 +31,12 @@ def test_a_question_gives_values_as_people_type_them(text, values):
 )
 def test_a_reply_to_a_form_may_be_text(text):
     assert inputs.in_reply([{"text": text}], SCHEMA) == {"env": "prod"}
+
+
+def test_the_value_on_a_line_of_a_reply_is_never_read_for_other_values():
+    text = "build: failed with env=prod\nenv: staging\ndry=no max_pods=2"
+    values = {"build": "failed with env=prod", "env": "staging", "dry": False, "max_pods": 2}
+    assert inputs.in_reply([{"text": text}], SCHEMA) == values
 
 
 def test_data_outranks_text():
