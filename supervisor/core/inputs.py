@@ -61,6 +61,12 @@ def in_reply(parts: list[Part], schema: Json) -> Json:
     return found
 
 
+def with_value(text: str, names: Collection[str], value: str) -> str:
+    """A question with another value in each `name=…` that has one of the names."""
+    folded = set(map(_folded, names))
+    return _PAIR.sub(lambda m: f"{m[1]}={value}" if _folded(m[1]) in folded else m[0], text)
+
+
 def typed(text: str, field: Json) -> Any:
     """A value as it was typed, in its field's type. What does not fit stays text, to be refused."""
     choices = field["enum"] if isinstance(field.get("enum"), list) else []

@@ -10,6 +10,7 @@ from typing import Any
 from protocol import codec
 from protocol.dialects import obj
 from protocol.models import Json, Message, Part, is_prose, new_id
+from supervisor.core import inputs
 from supervisor.core.templates import as_text
 
 MASK = "[hidden]"
@@ -33,10 +34,10 @@ def masked(message: Message, fields: Collection[str], known: Json | None = None)
             return {**part, "data": _masked(part["data"], fields)}
         if not is_prose(part):
             return part
-        text = MASK if known is None else part["text"]
-        for value in filter(None, map(as_text, (known or {}).values())):
-            text = text.replace(value, MASK)
-        return {**part, "text": text}
+        if known is None:
+            return {**part, "text": MASK}
+        text = inputs.with_value(part["text"], fields, MASK)
+        return {**part, "text": without(text, known.values())}
 
     return {**message, "parts": list(map(mask, message["parts"]))} if fields else message
 
@@ -64,7 +65,7 @@ def revealed(value: Any, secrets: Mapping[str, Any]) -> Any:
 
 
 def without(text: str, secrets: Collection[Any]) -> str:
-    """A member's words, less any password that they quote."""
+    """Words less any password that they quote, unless it is so short that any text may hold it."""
     for secret in _strings(list(secrets)):
         text = text.replace(secret, MASK)
     return text

@@ -60,11 +60,13 @@ def read(run: Run, message: Message, caller: Caller) -> tuple[ev.Replied, dict[s
     pause = check_open(run, message)
     schema = None if pause.approval else forms.schema_of(pause.shown)
     fields = passwords.fields_of(schema)
+    if is_ours := pause.kind in ("inputs", "form"):  # People send all again, to mend one value.
+        fields += run.markers.values()
     stored = passwords.masked(message, fields)
     event = ev.Replied(message={**stored, "taskId": run.id, "contextId": run.context_id})
     if pause.approval and (verdict := approvals.verdict_in(message["parts"])):
         event.decision = approvals.decide(run, pause.approval.rule, caller, *verdict)
-    if not (schema and pause.kind in ("inputs", "form")):
+    if not (schema and is_ours):
         event.hidden = dict.fromkeys(fields, passwords.MASK)
         typed = inputs.in_reply(message["parts"], schema) if schema and fields else {}
         return event, {passwords.new_marker(): typed[name] for name in fields if name in typed}

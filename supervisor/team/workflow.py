@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from protocol.cards import Card
 from protocol.models import Json
-from supervisor.core import inputs, templates
+from supervisor.core import inputs, passwords, templates
 from supervisor.core.events import Rule, Step
 from supervisor.core.steps import identifier
 from supervisor.errors import SettingsError
@@ -50,6 +50,8 @@ def _schema(fields: dict[str, Json]) -> Json:
         kind = jsonschema.Draft202012Validator
         for error in kind(kind.META_SCHEMA).iter_errors(schema):
             raise ValueError(f"inputs.{'.'.join(map(str, list(error.path)[1:]))}: {error.message}")
+        for name in inputs.defaults(schema).keys() & passwords.fields_of(schema):
+            raise ValueError(f"inputs.{name}: a password has no default, which would be stored")
         if wrong := inputs.faults(inputs.defaults(schema), schema):
             raise ValueError(f"inputs: a wrong default: {inputs.describe(wrong)}")
     return schema

@@ -99,3 +99,25 @@ async def test_a_workflows_password_lives_only_in_memory(world, caplog, by_form,
         [{"text": f"Use {SECRET}"}, data({"pin": SECRET})]
     ]
     assert state_of(task) == "completed" and not holds_secret(world, caplog, task)
+
+
+@pytest.mark.parametrize("again", [f"env=prod pin={SECRET}", data({"env": "prod", "pin": SECRET})])
+async def test_a_password_is_not_stored_when_it_is_sent_again_unasked(world, caplog, again):
+    x = await world.agent(says("ok"))
+    fields = {"pin": PASSWORD, "env": {"enum": ["prod"]}}
+    flow = {"inputs": fields, "steps": [{"agent": "x", "ask": "{env} {pin}"}]}
+    team = await world.team({"store": str(world.folder / "db"), "workflows": {"w": flow}}, x=x)
+    task = await team.send(again, taskId=(await team.send(f"@w env=qa pin={SECRET}"))["id"])
+    assert x.questions == [f"prod {SECRET}"] and not holds_secret(world, caplog, task)
+
+
+async def test_hiding_a_short_password_spoils_no_other_input(world):
+    x = await world.agent(says("ok"))
+    steps = [{"agent": "x", "ask": "{build} {pin}"}]
+    flow = {"inputs": {"pin": PASSWORD, "build": {}}, "steps": steps}
+    team = await world.team({"workflows": {"w": flow}}, x=x)
+    task = await team.send('@w PIN=mistyped pin="12" build=4120')
+    assert x.questions == ["4120 12"]
+    assert text_of(task["history"][0]) == "@w PIN=[hidden] pin=[hidden] build=4120"
+    with pytest.raises(ValueError, match="a password has no default"):
+        team.supervisor.add_workflow("v", steps, inputs={"pin": {**PASSWORD, "default": "12"}})
