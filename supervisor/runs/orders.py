@@ -6,7 +6,7 @@ from typing import Any
 from protocol.dialects import obj
 from protocol.models import Json, Part, is_plain_data, text_of
 from supervisor.core import events as ev
-from supervisor.core import tables, templates
+from supervisor.core import sheets, tables, templates
 from supervisor.core.run import Run
 from supervisor.core.steps import StepState
 from supervisor.errors import CallError
@@ -69,7 +69,8 @@ class Orders:
         for known in (row, values):
             if name in known:
                 return known[name]
-        if head not in row and (source := self._results.in_flow(state.step.flow, head)):
+        source = self._results.in_flow(state.step.flow, head)
+        if head not in row and source and source.id in state.step.needs:
             return _in_result(source, key, name)
         return _at(values | row, name, name)
 
@@ -79,9 +80,11 @@ def _in_result(source: StepState, key: str, name: str) -> Any:
     if source.outcome != "done" and not result.replies:  # For a step that runs on its failure.
         return None
     parts = [part for reply in result.replies for part in reply]
-    data = next((part["data"] for part in parts if is_plain_data(part)), None)
+    ranked = sorted(parts, key=is_plain_data, reverse=True)
+    data = next((part["data"] for part in ranked if "data" in part), None)
     if not key:
-        return result.rows if source.step.for_each else text_of(parts) if data is None else data
+        is_table = source.step.for_each or (data is None and any(map(sheets.is_sheet, parts)))
+        return result.rows if is_table else text_of(parts) if data is None else data
     first = key.partition(".")[0]
     if len(result.replies) == 1 and not obj(data).keys().isdisjoint([key, first]):
         return _at(data, key, name)

@@ -188,8 +188,9 @@ class _Reading:
 
 
 def _may_be_column(name: str, query: str) -> bool:
-    word = rf"(?<!\w){re.escape(name)}(?!\w)"
-    return bool(name and query) and ("*" in query or bool(re.search(word, query, re.I)))
+    """Whether a query has that word, or a star that is neither a count's nor a product's."""
+    word, star = rf"(?<!\w){re.escape(name)}(?!\w)", r"\*\s*(,|from\b|--|/\*)"
+    return bool(name and re.search(f"{word}|{star}", query, re.I))
 
 
 def _key(name: str) -> str:

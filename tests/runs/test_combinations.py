@@ -2,7 +2,10 @@
 
 import threading
 
+import pytest
+
 from tests.runs.test_workflows import flow, giving
+from tests.support.agent import data, says
 from tests.support.servers import until
 
 
@@ -23,3 +26,25 @@ async def test_rows_of_a_plain_function_each_have_a_thread_so_none_begins_after_
     runner = (await team.supervisor._engine.tasks())._runner
     await until(lambda: not runner.owner(task_id))
     assert len(asked) == 45
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"text": "n\n1\n2\n", "mediaType": "text/csv"},
+        data([{"n": 1}, {"n": 2}], mediaType="application/vnd.apps+json"),
+    ],
+)
+async def test_a_results_name_in_braces_is_its_table_in_whatever_form_it_came(world, part):
+    x = await world.agent(says("ok"))
+    step = {"agent": "x", "ask": "", "arguments": {"rows": "{a}"}}
+    await (await world.team(flow({"agent": "a"}, step), a=says("Two", part), x=x)).send("@w")
+    assert x.messages[0]["parts"] == [data({"rows": [{"n": 1}, {"n": 2}]})]
+
+
+async def test_a_placeholder_never_reads_a_step_that_has_not_run(world):
+    x = await world.agent(says("ok"))
+    each = {"agent": "x", "for_each": "SELECT * FROM a", "ask": "Close {later.key}"}
+    steps = {"agent": "a"}, each, {"id": "later", "agent": "a"}
+    answer = (await (await world.team(flow(*steps), a=giving([{"n": 1}]), x=x)).stream("@w")).answer
+    assert "there is no 'later'" in answer["metadata"]["steps_failed"]["x"] and not x.messages

@@ -264,6 +264,7 @@ async def test_a_trigger_takes_any_json_once_for_each_key(world):
         ({"agent": "echo", "attach": ["frist"]}, "unknown step 'frist'; did you mean 'first'"),
         ({"agent": "echo", "ask": "{evn}"}, "unknown placeholder {evn}; did you mean 'env'"),
         ({"agent": "echo", "ask": "{nmae}", "for_each": "SELECT name FROM first"}, "mean 'name'"),
+        ({"agent": "echo", "ask": "{m}", "for_each": "SELECT count(*) n"}, "placeholder {m}"),
         ({"agent": "echo", "arguments": {"a": ["{error}"]}}, 'it needs on = "failure"'),
         ({"id": "q", "sql": "SELECT * FROM frist"}, "step 'q': sql: unknown step 'frist'"),
         ({"sql": "SELECT :evn"}, "unknown input :evn; did you mean 'env'"),
