@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from protocol import codec
 from protocol.dialects import obj
 from protocol.models import Json, Part, is_plain_data, text_of
 from supervisor.core import events as ev
@@ -32,7 +33,13 @@ class Orders:
         for name in step.attach:
             if (source := self._results.in_flow(step.flow, name)) and source.result:
                 attach[name] = source.result
-        return [self._order(state, row, attach) for row in rows]
+        orders, room = [], self._limits.reply_size
+        for row in rows:  # Each is stored, so a large value counts once for each row.
+            orders.append(order := self._order(state, row, attach))
+            if (room := room - len(codec.dumps(order))) < 0:
+                limit = self._limits.reply_size
+                raise CallError(f"not asked: its values pass limits.reply_size ({limit} bytes)")
+        return orders
 
     async def holds(self, state: StepState, query: str) -> bool:
         rows = await self._query(state, query, "until" if state.tries else "when")

@@ -48,3 +48,12 @@ async def test_a_placeholder_never_reads_a_step_that_has_not_run(world):
     steps = {"agent": "a"}, each, {"id": "later", "agent": "a"}
     answer = (await (await world.team(flow(*steps), a=giving([{"n": 1}]), x=x)).stream("@w")).answer
     assert "there is no 'later'" in answer["metadata"]["steps_failed"]["x"] and not x.messages
+
+
+async def test_a_large_value_counts_once_for_each_row_that_it_is_put_in(world):
+    x = await world.agent(says("ok"))
+    each = {"agent": "x", "for_each": "SELECT 1 FROM a", "arguments": {"all": "{a}"}}
+    settings = {**flow({"agent": "a"}, each), "limits": {"reply_size": 10_000}}
+    team = await world.team(settings, a=giving([{"log": "x" * 200}] * 20), x=x)
+    about = (await team.stream("@w")).answer["metadata"]
+    assert "limits.reply_size" in about["steps_failed"]["x"] and not x.messages
