@@ -7,7 +7,7 @@ import anyio
 
 from protocol import codec
 from protocol.errors import Unavailable
-from protocol.models import Json, Part, is_prose
+from protocol.models import TERMINAL, Json, Part, is_prose
 from supervisor.core import events as ev
 from supervisor.core import tables
 from supervisor.core.history import History
@@ -87,8 +87,10 @@ class Results:
                 return Result.of(state)
         for known in self._run.known:
             if known.name.casefold() == name:
-                found = (await self._load(known.task_id, known.name)).steps.by_id.get(known.step)
-                if not (found and found.result):
+                run = await self._load(known.task_id, known.name)
+                found = run.steps.by_id.get(known.step)
+                # Its first row or try names it. Until its last, it may change after an approval.
+                if not (found and found.result and (found.outcome or run.state in TERMINAL)):
                     raise CallError(f"the result {known.name} is not finished")
                 return Result.of(found)
         return None

@@ -1,10 +1,11 @@
 """Workflows where their features meet each other, and awkward values."""
 
+import asyncio
 import threading
 
 import pytest
 
-from tests.runs.test_workflows import flow, giving
+from tests.runs.test_workflows import ends, flow, giving
 from tests.support.agent import data, says
 from tests.support.servers import until
 
@@ -57,3 +58,16 @@ async def test_a_large_value_counts_once_for_each_row_that_it_is_put_in(world):
     team = await world.team(settings, a=giving([{"log": "x" * 200}] * 20), x=x)
     about = (await team.stream("@w")).answer["metadata"]
     assert "limits.reply_size" in about["steps_failed"]["x"] and not x.messages
+
+
+async def test_another_run_cannot_use_a_result_whose_rows_are_still_coming(world):
+    go = asyncio.Event()
+    x = await world.agent(says(data([{"n": 1}])), [go, *says(data([{"n": 2}]))])
+    each = {"agent": "x", "for_each": "SELECT 1 UNION SELECT 2", "concurrency": 1}
+    team = await world.team(flow(each), x=x)
+    stream = await (await team.open("@w", contextId="c")).read(ends)
+    query = "@sql SELECT sum(n) AS n FROM x"
+    assert "the result x is not finished" in (await team.stream(query, contextId="c")).last_words
+    go.set()
+    await stream.read()
+    assert (await team.stream(query, contextId="c")).answer["parts"][0]["data"] == [{"n": 3}]
