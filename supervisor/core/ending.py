@@ -29,7 +29,7 @@ def metadata(run: Run) -> Json:
     about = {
         "named_results": _results(run),
         "from_workflow": ", ".join(flow.name for flow in run.steps.flows.values()),
-        "steps_failed": _steps_failed(run),
+        "steps_failed": run.steps.failed,
         "approvals": list(run.decisions),
         "agents_usage": usage.total(call.reply for call in run.calls.values() if call.reply),
         "unknown_mentions": run.accepted.unknown,
@@ -51,13 +51,3 @@ def _results(run: Run) -> list[Json]:
         }
         for state in sorted(shown, key=lambda state: order.get(state.step.agent, 0))
     ]
-
-
-def _steps_failed(run: Run) -> dict[str, str]:
-    failed = {}
-    for state in run.steps:
-        if state.step.flow and state.outcome == "failed":
-            failed[state.id] = state.reason
-            rows = (call for call in state.calls if call.row and not call.reply)
-            failed |= {f"{state.id}[{c.row}]": c.ended.error for c in rows if c.ended}
-    return failed

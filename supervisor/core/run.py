@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from protocol.models import Json, Message, Part, State, Status, is_prose, text_of, timestamp
+from protocol.models import (
+    TERMINAL,
+    Json,
+    Message,
+    Part,
+    State,
+    Status,
+    is_prose,
+    text_of,
+    timestamp,
+)
 from supervisor.core import events as ev
 from supervisor.core.steps import Call, Steps
 
@@ -144,6 +154,8 @@ class Run:
             }
             if is_unanswered and any(parts.values()):
                 about["attachments"] = {name: own for name, own in parts.items() if own}
+        if self.state in TERMINAL and not self.answer and (failed := self.steps.failed):
+            about["steps_failed"] = failed
         if self.decisions:
             about["approvals"] = list(self.decisions)
         if calls := self.steps.unstopped:

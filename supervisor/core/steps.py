@@ -136,6 +136,17 @@ class Steps:
     def to_stop(self) -> list[str]:
         return [call for call, told in self.unstopped.items() if not told]
 
+    @property
+    def failed(self) -> dict[str, str]:
+        """The reason for each failed step of a workflow, and for each failed row."""
+        failed = {}
+        for state in self:
+            if state.step.flow and state.outcome == "failed":
+                failed[state.id] = state.reason
+                rows = (call for call in state.calls if call.row and not call.reply)
+                failed |= {f"{state.id}[{c.row}]": c.ended.error for c in rows if c.ended}
+        return failed
+
     def held_back(self, state: StepState) -> ev.Settled | None:
         """The end of a step that is not to run, given how those before it ended."""
         if state.step.on_failure and not state.causes:

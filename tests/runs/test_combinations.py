@@ -5,8 +5,9 @@ import threading
 
 import pytest
 
-from tests.runs.test_workflows import ends, flow, giving
+from tests.runs.test_workflows import broken, ends, flow, giving
 from tests.support.agent import data, says
+from tests.support.client import state_of
 from tests.support.servers import until
 
 
@@ -71,3 +72,11 @@ async def test_another_run_cannot_use_a_result_whose_rows_are_still_coming(world
     go.set()
     await stream.read()
     assert (await team.stream(query, contextId="c")).answer["parts"][0]["data"] == [{"n": 3}]
+
+
+async def test_a_task_that_fails_names_each_step_that_did(world):
+    steps = [{"id": name, "agent": "broken", "after": []} for name in ("one", "two")]
+    team = await world.team(flow(*steps), broken=broken)
+    task = await team.get((await team.send("@w"))["id"])
+    assert state_of(task) == "failed"
+    assert task["metadata"] == {"steps_failed": dict.fromkeys(["one", "two"], "RuntimeError: no")}
