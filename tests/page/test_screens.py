@@ -25,7 +25,6 @@ async def check(page, screen):
     if not AXE.exists():
         pytest.skip("needs axe-core in .peers/js")
     if not await page.evaluate("'axe' in window"):
-        await page.emulate_media(reduced_motion="reduce")
         await page.evaluate(AXE.read_text())
     assert await page.evaluate(SERIOUS) == [], screen
 
@@ -56,7 +55,7 @@ async def test_the_screens_of_a_workflow_and_of_people(world, page):
     await expect(step(page, "notify")).to_contain_text("Done")
     await check(page, "finished")
     await button(page, "Why this answer?").click()
-    await expect(page.get_by_role("dialog")).to_contain_text("raise the pool")
+    await expect(page.get_by_role("dialog")).to_contain_text("Latest commit of checkout")
     await check(page, "why")
     await page.keyboard.press("Escape")
     await button(page, "Share").click()

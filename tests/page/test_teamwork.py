@@ -4,7 +4,10 @@ import re
 
 from tests.page.browsing import AUTH, TOKENS, button, expect, say, sign_in, visit
 from tests.page.incident import APPS, incident, launch, step
-from tests.support.agent import data, says
+from tests.support.agent import data, says, status
+from tests.support.model import Model, calls, writes
+from tests.support.servers import until
+from tests.team.mcp.servers import python_http
 
 
 async def states(page):
@@ -98,3 +101,38 @@ async def test_a_table_is_used_in_the_next_question_and_queried(world, page):
     await expect(page.locator(".answer").nth(2).locator("td:first-child")).to_have_text(
         ["checkout"]
     )
+
+
+async def test_why_this_answer_shows_the_calls_and_a_failed_agent_is_asked_again(world, page):
+    flaky = await world.agent([status("failed", "busy")], says("Three open"))
+    plan = calls(apps="Which apps are down?", tickets="Which tickets are open?")
+    settings = await Model(plan, writes("")).start(world)
+    team = await world.team(settings, apps=says("None", data({"down": 10**30})), tickets=flaky)
+    await visit(page, team.url, "how are we?")
+    await button(page, "Why this answer?").click()
+    records = page.locator(".record")
+    await expect(page.locator(".choice .agent")).to_have_text(["apps", "tickets"])
+    await expect(records.locator(".quote")).to_have_text(
+        ["Which apps are down?", "Which tickets are open?"]
+    )
+    await expect(records).to_contain_text([f"down: {10**30}", "busy"])
+    await expect(records.locator(".clock")).to_have_text([re.compile(r"\d\.\d s")] * 2)
+    await page.keyboard.press("Escape")
+    await button(page, "Ask tickets again").click()
+    await expect(page.locator(".answer").last).to_contain_text("Three open")
+    assert flaky.questions == ["Which tickets are open?"] * 2
+
+
+async def test_a_tool_is_run_from_the_start_screen_with_a_form(world, page):
+    made = []
+    team = await world.team(cluster=await python_http(world, made))
+    await team.send("@cluster.search ready")  # It waits for the list of tools.
+    await visit(page, team.url)
+    await page.get_by_role("button", name="cluster.restart").click()
+    await button(page, "Run").click()
+    await expect(page.get_by_text("This is required.")).to_be_visible()
+    await page.get_by_role("dialog").get_by_label("App").fill("cart")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".approval .fields")).to_have_text("app: cart")
+    await button(page, "Approve").click()
+    await until(lambda: made == ["restart cart"])

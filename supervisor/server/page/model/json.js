@@ -1,6 +1,9 @@
 // JSON that stays as it was written. `JSON.parse` rounds large integers and moves keys that look
 // like integers, so inside a part's `data` objects are Maps and awkward numbers are `Exact`.
 
+/** The keys under which the server puts what a person or an agent wrote. */
+const EXACT = ["data", "arguments"];
+
 /** A number that a double would change, kept as its digits. */
 export class Exact {
   constructor(text) {
@@ -25,7 +28,7 @@ export const plain = (value) => (typeof value === "string" ? value : stringify(v
 
 /** An A2A message or response, with its data exact. */
 export function parse(text) {
-  return text.includes('"data"') ? read(text, false) : JSON.parse(text);
+  return EXACT.some((key) => text.includes(`"${key}"`)) ? read(text, false) : JSON.parse(text);
 }
 
 /** Any JSON, all of it exact. Throws a SyntaxError if it is not JSON. */
@@ -101,7 +104,7 @@ function read(text, allExact) {
         items.push(value(exact));
       } else {
         const key = string();
-        items.set(key, value(exact || key === "data"));
+        items.set(key, value(exact || EXACT.includes(key)));
       }
     }
     at++;

@@ -22,7 +22,7 @@ export const newTurn = (opening, key = opening.messageId) => ({
   /** Whether the task's events are read, or being read, into `work`. */
   hasEvents: false,
   /** `GET /tasks/{id}/calls`, once it has been needed. */
-  calls: null,
+  account: null,
   isOffline: false,
   isReplying: false,
   /** It has just been stopped, and its agents have had no time to confirm that. */

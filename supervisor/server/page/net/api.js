@@ -43,6 +43,7 @@ export const latestTasks = () => call("GET", "tasks?pageSize=50&historyLength=0"
 export const getTeam = () => call("GET", "team");
 export const getTask = (id) => call("GET", `tasks/${id}`);
 
+export const getCalls = (id) => call("GET", `tasks/${id}/calls`);
 export const cancelTask = (id) => call("POST", `tasks/${id}:cancel`, { tries: 1 });
 
 export const listConversations = (fields) => call("GET", `conversations?${query(fields)}`);

@@ -1,10 +1,11 @@
 // What a person can say in the open conversation: a question, a reply, or Stop.
 
-import { textOf } from "../model/parts.js";
+import { isProse, textOf } from "../model/parts.js";
 import { newTurn } from "../model/turn.js";
 import { newId, newMessage, sendMessage } from "../net/api.js";
 import { reasonOf } from "../net/http.js";
 import { clearDraft, draftOf, setDraft } from "./drafts.js";
+import { loadAccount } from "./following.js";
 import { amend, discard, post } from "./outbox.js";
 import { threadLink } from "./route.js";
 import { changed, notify, state } from "./store.js";
@@ -96,6 +97,29 @@ export function stopAll() {
   }
 }
 
-export function askAgentAgain(turn, agent) {
-  ask(turn.opening.parts, { ...turn.opening.metadata, agents: [agent] });
+/** Whether an agent's failure is one call that may simply be made again. */
+export function canAskAgain({ answer, work }, agent) {
+  // A person's no is not a fault, and a step's approval must not be left behind with its workflow.
+  const isDeclined = answer.metadata.approvals?.some((own) => own.agent === agent && !own.approved);
+  if (!canAsk() || isDeclined) return false;
+  if (!answer.metadata.from_workflow) return true;
+  const failed = [...work.calls.values()].filter((call) => call.agent === agent && call.error);
+  const step = work.steps.find(({ id }) => id === failed[0]?.step);
+  return failed.length === 1 && failed[0].began !== undefined && !step?.approve && agent !== "sql";
+}
+
+/** Send an agent what it was sent when it failed, which a model or a workflow may have written. */
+export async function askAgentAgain(turn, agent) {
+  const { thread } = state;
+  await loadAccount(turn);
+  const { calls, trouble } = turn.account;
+  if (trouble) return notify(`Could not ask again: ${trouble}.`);
+  if (thread !== state.thread) return;
+  const call = calls.findLast((own) => own.agent === agent && own.error);
+  if (!call) return ask(turn.opening.parts, { ...turn.opening.metadata, agents: [agent] });
+  const name = call.tool ? `${agent}.${call.tool}` : agent;
+  const values = call.arguments ? [{ data: call.arguments }] : [];
+  const files = call.user_parts ? turn.opening.parts.filter((part) => !isProse(part)) : [];
+  const attach = call.attach.length ? call.attach : undefined;
+  ask([{ text: call.question || `@${name}` }, ...values, ...files], { agents: [name], attach });
 }

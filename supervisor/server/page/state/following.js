@@ -4,7 +4,7 @@ import { isAmbiguous, textOf } from "../model/parts.js";
 import { isWaiting } from "../model/states.js";
 import { fail, isOver, takeEvent, takeTask } from "../model/turn.js";
 import { advance, newWork } from "../model/work.js";
-import { getTask } from "../net/api.js";
+import { getCalls, getTask } from "../net/api.js";
 import { backOff, reasonOf } from "../net/http.js";
 import { follow } from "../net/stream.js";
 import { refreshInbox } from "./approvals.js";
@@ -56,6 +56,15 @@ export function needsEvents({ answer, messages }) {
   if (!answer || answer.metadata.from_workflow || messages.length) return true;
   const { mode, agents_consulted: agents = [] } = answer.metadata;
   return mode === "synthesis" && isAmbiguous(answer.parts[0].text, agents);
+}
+
+/** Load what each agent of a finished task was sent and said. */
+export async function loadAccount(turn) {
+  if (turn.account && !turn.account.trouble) return;
+  turn.account = null;
+  changed();
+  turn.account = await getCalls(turn.id).catch((error) => ({ trouble: reasonOf(error) }));
+  changed();
 }
 
 function onMove(turn, before) {

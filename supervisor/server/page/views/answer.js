@@ -2,8 +2,8 @@
 
 import { isPlainData, isProse, sectionsOf, textOf, withoutClosing } from "../model/parts.js";
 import { saidBy } from "../model/work.js";
-import { askAgentAgain, canAsk } from "../state/asking.js";
-import { replay } from "../state/following.js";
+import { askAgentAgain, canAskAgain } from "../state/asking.js";
+import { loadAccount } from "../state/following.js";
 import { openDialog, state } from "../state/store.js";
 import { badge, tint } from "./agents.js";
 import { focusBox } from "./input.js";
@@ -36,7 +36,7 @@ export function Answer({ turn }) {
 
 export function whyButton(turn, label = "Why this answer?") {
   return tool("why", label, () => {
-    replay(turn, state.thread.closing.signal);
+    loadAccount(turn);
     openDialog("why", { turn });
   });
 }
@@ -83,12 +83,7 @@ function retryButton(turn, agent) {
     askAgentAgain(turn, agent);
     focusBox();
   };
-  // A person's no is not a fault to try again after.
-  const isDeclined = turn.answer.metadata.approvals?.some(
-    (own) => own.agent === agent && !own.approved,
-  );
-  const isOffered = canAsk() && !isDeclined && !turn.answer.metadata.from_workflow;
-  return isOffered && button(`Ask ${agent} again`, again);
+  return canAskAgain(turn, agent) && button(`Ask ${agent} again`, again);
 }
 
 /** The name of the result that holds an agent's `index`th value, if a question here can use it. */
@@ -100,13 +95,23 @@ function resultOf({ answer }, agent, index) {
 
 const prose = (text) => h(Markdown, { text: withoutClosing(text) });
 
+/** A file can be used too, if there is no doubt about which result holds it. */
+function resultOfFile({ answer }, part) {
+  const own = (answer.metadata.named_results ?? []).filter(
+    ({ agent }) => agent === part.metadata?.source_agent,
+  );
+  return !state.thread.owner && own.length === 1 && !own[0].data ? own[0].name : undefined;
+}
+
 function single(turn, parts) {
   const values = parts.filter(isPlainData);
   const agent = turn.answer.metadata.routed_to;
   return parts.map((part) =>
     isProse(part)
       ? prose(part.text)
-      : partView(part, { result: resultOf(turn, agent, values.indexOf(part)) }),
+      : partView(part, {
+          result: resultOf(turn, agent, values.indexOf(part)) ?? resultOfFile(turn, part),
+        }),
   );
 }
 
@@ -115,7 +120,12 @@ function synthesis(turn, parts) {
     const agent = part.metadata?.source_agent;
     if (agent) {
       const isFirst = agent !== parts[index - 1]?.metadata?.source_agent;
-      return h(".attachment", tint(agent), isFirst && badge(agent), partView(part));
+      return h(
+        ".attachment",
+        tint(agent),
+        isFirst && badge(agent),
+        partView(part, { result: resultOfFile(turn, part) }),
+      );
     }
     if (part.metadata?.counts) return merged(turn, part);
     if (!isProse(part)) return partView(part);

@@ -10,7 +10,7 @@ import { Component, count, duration, h, Ticking, tool, verbatim } from "./ui.js"
 
 /** Characters drawn while a text grows, so that a long stream costs no more than a short one. */
 const TAIL = 30_000;
-export const STATES = {
+const STATES = {
   working: "Working",
   waiting: "Waiting",
   done: "Done",
@@ -91,7 +91,7 @@ function summary({ work, answer }) {
   ];
 }
 
-export const stepName = ({ step, row }) => (row === undefined ? step : `${step} · row ${row}`);
+export const stepName = ({ step, row }) => (row ? `${step} · row ${row}` : step);
 
 function panel(call, turn) {
   const { id, agent, text, activity, error } = call;
