@@ -22,6 +22,7 @@ export const EXAMPLES = {
 const WORDS = {
   type: (_, { type }) => TYPES[type] && `Enter ${TYPES[type]}.`,
   format: (rule) => `Enter a valid ${rule}${EXAMPLES[rule] ? `, such as ${EXAMPLES[rule]}` : ""}.`,
+  const: (rule) => (rule === "true" ? "This must be ticked." : `This must be ${rule}.`),
   pattern: (rule) => `This must match the pattern ${rule}`,
   minimum: (rule) => `Enter ${rule} or more.`,
   maximum: (rule) => `Enter ${rule} or less.`,

@@ -22,6 +22,7 @@ function field(given, path, isRequired, form) {
     path,
     schema,
     isRequired,
+    takesNull: takesNull(asMap(given)),
     title: asText(schema.get("title")) || (path.at(-1) ?? ""),
     about: asText(schema.get("description")),
   };
@@ -31,10 +32,24 @@ function field(given, path, isRequired, form) {
     return { ...own, ...control(schema, form.root) };
   const required = asList(schema.get("required"));
   const fields = [...properties].map(([name, inner]) =>
-    field(inner, [...path, name], required.includes(name), form),
+    field(
+      withDefault(inner, asMap(schema.get("default")).get(name)),
+      [...path, name],
+      required.includes(name),
+      form,
+    ),
   );
   return { ...own, kind: "group", fields };
 }
+
+/** An object's default is its fields'. */
+const withDefault = (schema, value) =>
+  value === undefined ? schema : new Map([...asMap(schema), ["default", value]]);
+
+const takesNull = (schema) =>
+  [schema, ...asList(schema.get("anyOf") ?? schema.get("oneOf"))].some((own) =>
+    [asMap(own).get("type")].flat().includes("null"),
+  );
 
 /** A schema with its local `$ref` followed, and "this or null" taken as "this". */
 function resolved(given, root, depth = 0) {
@@ -69,7 +84,8 @@ function control(schema, root) {
   const branches = asList(schema.get("anyOf") ?? schema.get("oneOf")).map(asMap);
   const types = [schema, ...branches].flatMap((own) => own.get("type") ?? []);
   const type = types.find((own) => own !== "null") ?? (schema.has("properties") && "object");
-  const given = schema.get("default") ?? schema.get("const") ?? undefined;
+  const given =
+    schema.get("default") ?? (type === "boolean" ? false : (schema.get("const") ?? undefined));
   const options = optionsOf(schema);
   const several = type === "array" ? optionsOf(resolved(asMap(schema.get("items")), root)) : [];
   const jsonOf = (value) => stringify(value);
@@ -107,7 +123,7 @@ export function valueIn(own, typed) {
   if (own.kind === "several") {
     return value.length || own.isRequired || own.initial.length ? value.map(parseData) : undefined;
   }
-  if (value === "") return undefined;
+  if (value === "") return own.isRequired && own.takesNull ? null : undefined;
   if (own.kind === "text") return value;
   return own.kind === "number" ? numberIn(value.trim()) : jsonIn(value);
 }

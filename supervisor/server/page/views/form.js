@@ -55,7 +55,7 @@ export class Form extends Component {
 
 function field(own, form, isNeeded) {
   const id = `${form.prefix}-${encodeURIComponent(own.id)}`;
-  const isRequired = isNeeded && own.isRequired && own.kind !== "tick";
+  const isRequired = isNeeded && own.isRequired && own.kind !== "tick" && !own.takesNull;
   const title = h("span", own.title, isRequired && h("i", { "aria-hidden": true }, " *"));
   const about = own.about && h("small", own.about);
   const error = form.problems.get(own.id);
