@@ -207,3 +207,10 @@ async def test_names_details_and_transparent_images_are_shown(world, page):
     await expect(page.locator(".sources li")).to_contain_text("page: 12 · path: books/2026.pdf")
     backing = re.compile(r"rgb\(255, 255, 255\)")
     await expect(page.locator(".answer img")).to_have_css("background-image", backing)
+
+
+async def test_text_nested_too_deeply_to_draw_is_shown_as_it_is(world, page):
+    nested = "".join(f"{'  ' * depth}- level {depth}\n" for depth in range(300))
+    await visit(page, (await world.team(x=says(nested), y=says("Fine"))).url, "deep")
+    await expect(page.locator(".section")).to_contain_text(["level 21", "Fine"])
+    await expect(page.locator(".answer ul")).to_have_count(21)

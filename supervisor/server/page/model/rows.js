@@ -1,6 +1,6 @@
 // The tables in a DataPart: finding, searching, sorting and saving them.
 
-import { plain } from "./json.js";
+import { plain, stringify } from "./json.js";
 import { compareDigits, isNumeric, toDouble } from "./numbers.js";
 
 const MAX_TABLES = 12;
@@ -51,7 +51,7 @@ export async function inSlices(work, signal) {
     if (done) return value;
     if (performance.now() - since < 12) continue;
     await new Promise((resolve) => setTimeout(resolve));
-    if (signal.aborted) return null;
+    if (signal?.aborted) return null;
     since = performance.now();
   }
 }
@@ -110,6 +110,14 @@ function* merged(left, right, compare) {
     if (all.length % RUN === 0) yield;
   }
   return all.concat(left.slice(i), right.slice(j));
+}
+
+export function* json(rows) {
+  const items = [];
+  for (const row of rows) {
+    if (items.push(`\n  ${stringify(row, "  ", "\n  ")}`) % RUN === 0) yield;
+  }
+  return `[${items.join()}\n]`;
 }
 
 export function* csv(rows, columns) {

@@ -10,6 +10,8 @@ import { image, link, safeUrl } from "./links.js";
 /** Characters drawn at once. A megabyte of Markdown would hold the page for seconds. */
 const PAGE = 50_000;
 const MAX_ROWS = 2500;
+/** Drawing is recursive, so what is nested further is shown as it is. */
+const MAX_DEPTH = 20;
 /** Longer than these, a paragraph or a text is shown as it is, since parsing could take long. */
 const MAX_INLINE = 20_000;
 const MAX_TEXT = 4_000_000;
@@ -39,7 +41,7 @@ export class Markdown extends Pure {
 
 class Page extends Pure {
   render({ blocks, inline }) {
-    return blocks.map((token) => orNull(() => block(token, inline)) ?? verbatim(token.raw));
+    return blocks.map((token) => block(token, inline));
   }
 }
 
@@ -67,8 +69,9 @@ function pagesOf(blocks) {
   return pages;
 }
 
-function block(token, inline) {
-  const inner = (tokens) => tokens.map((own) => block(own, inline));
+function block(token, inline, depth = 0) {
+  if (depth > MAX_DEPTH) return verbatim(token.raw);
+  const inner = (tokens) => tokens.map((own) => block(own, inline, depth + 1));
   const dir = directionOf(token.raw);
   switch (token.type) {
     case "space":
@@ -131,22 +134,29 @@ function table({ header, rows, align }, dir, inline) {
 function run(text, inline) {
   if (text.length > MAX_INLINE) return h("span.verbatim", longText(text, PAGE));
   if (/^[\p{L}\d ,-]*$/u.test(text)) return text;
-  return orNull(() => inline(text).map(span)) ?? text;
+  return orNull(() => spans(inline(text), 0)) ?? text;
 }
 
-function span(token) {
+const spans = (tokens, depth) => tokens.map((token) => span(token, depth));
+
+function span(token, depth) {
+  if (depth > MAX_DEPTH) return token.raw ?? token.text;
   switch (token.type) {
     case "strong":
     case "em":
     case "del":
-      return h(token.type, token.tokens.map(span));
+      return h(token.type, spans(token.tokens, depth + 1));
     case "codespan":
       return h("code", { dir: "ltr" }, token.text);
     case "br":
     case "html":
       return h("br");
     case "link":
-      return safeUrl(token.href) ? link(decoded(token.href), token.tokens.map(span)) : token.raw;
+      if (!safeUrl(token.href)) return token.raw;
+      return [
+        link(decoded(token.href), spans(token.tokens, depth + 1)),
+        token.title && ` (${token.title})`,
+      ];
     case "image":
       return image(token.href, token.text);
     case "literal":

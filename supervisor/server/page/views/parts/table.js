@@ -2,9 +2,9 @@
 // document, and work on all the rows is done in slices.
 
 import { directionOf } from "../../model/direction.js";
-import { isNested, plain, stringify } from "../../model/json.js";
+import { isNested, plain } from "../../model/json.js";
 import { isNumeric } from "../../model/numbers.js";
-import { csv, inSlices, matching, sorted } from "../../model/rows.js";
+import { csv, inSlices, json, matching, sorted } from "../../model/rows.js";
 import { Component, count, download, h, icon, keyed, longText, tool } from "../ui.js";
 import { Chart } from "./chart.js";
 import { tree } from "./tree.js";
@@ -45,12 +45,12 @@ export class Table extends Component {
     this.arrange({ by: name, direction: by === name ? { 0: 1, 1: -1, "-1": 0 }[direction] : 1 });
   }
 
-  async saveCsv() {
-    const lines = csv(this.state.shown, this.props.table.columns);
-    download(`${this.props.filename}.csv`, await inSlices(lines, new AbortController().signal));
+  async save(ending, write) {
+    const text = await inSlices(write(this.state.shown, this.props.table.columns));
+    download(`${this.props.filename}.${ending}`, text);
   }
 
-  render({ table, label, filename, actions }, { shown, isCharted = false, isBusy }) {
+  render({ table, label, actions }, { shown, isCharted = false, isBusy }) {
     const { rows, columns, numeric } = table;
     const toggleChart = () => this.setState({ isCharted: !isCharted });
     return h(
@@ -63,8 +63,8 @@ export class Table extends Component {
         numeric.length > 0 &&
           rows.length > 1 &&
           tool("chart", "Chart", toggleChart, { "aria-pressed": isCharted }),
-        tool("save", "CSV", () => this.saveCsv()),
-        tool("save", "JSON", () => download(`${filename}.json`, stringify(shown, "  "))),
+        tool("save", "CSV", () => this.save("csv", csv)),
+        tool("save", "JSON", () => this.save("json", json)),
       ),
       isCharted && h(Chart, { rows: shown, columns, numeric }),
       h(".scroll", { tabindex: 0 }, this.grid()),
