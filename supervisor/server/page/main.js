@@ -22,6 +22,8 @@ function open() {
   if (screen === "thread") openThread(id, route.owner);
   else closeThread();
   if (screen === "inbox" && id) loadApproval(id);
+  refreshConversations();
+  refreshInbox();
   update({ route, notice: "", dialog: null, isDrawerOpen: false });
 }
 
@@ -56,8 +58,6 @@ while (!state.team) {
 restoreDrafts();
 restoreOutbox();
 open();
-refreshConversations();
-refreshInbox();
 
 addEventListener("hashchange", open);
 document.addEventListener("visibilitychange", refreshAll);

@@ -35,7 +35,7 @@ export function advance(work, { status, metadata: about = {} }) {
   const [state, at] = [stateOf(status), Date.parse(status.timestamp)];
   if ("approved" in about) work.decisions.set(work.pause?.approval, about);
   if (about.event) progress(work, about, textOf(status.message?.parts), at);
-  else if (isWaiting(state)) pause(work, about, status.message, at);
+  else if (isWaiting(state)) pause(work, { ...about, state }, status.message, at);
   else if (isFinal(state)) stop(work, at);
   else resume(work, at);
 }

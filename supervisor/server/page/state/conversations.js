@@ -10,6 +10,7 @@ import {
 } from "../net/api.js";
 import { reasonOf } from "../net/http.js";
 import { clearDraft } from "./drafts.js";
+import { amend, discard } from "./outbox.js";
 import { hasAuth } from "./session.js";
 import { tellTabs } from "./storage.js";
 import { changed, notify, openDialog, state } from "./store.js";
@@ -73,6 +74,8 @@ async function pages(fields) {
 
 /** Resolves to whether it is gone. */
 export async function remove(id) {
+  const errands = state.outbox.filter((own) => own.contextId === id);
+  for (const errand of errands) amend(errand, { isStopped: true });
   try {
     await deleteConversation(id);
   } catch (error) {
@@ -81,7 +84,8 @@ export async function remove(id) {
       return false;
     }
   }
-  list.own = list.own.filter((row) => row.id !== id);
+  for (const errand of errands) discard(errand);
+  list.own = list.own?.filter((row) => row.id !== id);
   clearDraft(id);
   refreshConversations();
   tellTabs("changed");

@@ -10,7 +10,7 @@ import { backOff, identity, isPassing, reasonOf } from "../net/http.js";
 import { refreshConversations } from "./conversations.js";
 import { recall, remember, tellTabs } from "./storage.js";
 import { changed, notify, state } from "./store.js";
-import { adopt } from "./thread.js";
+import { adopt, refreshThread } from "./thread.js";
 
 export function restoreOutbox() {
   state.outbox = parse(recall("outbox") ?? "[]");
@@ -48,6 +48,7 @@ async function run(errand) {
       }
     }
   }
+  if (state.thread?.load !== "ready") refreshThread();
   refreshConversations();
   tellTabs("changed");
 }

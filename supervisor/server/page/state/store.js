@@ -77,7 +77,7 @@ export function update(fields) {
   changed();
 }
 
-export const notify = (notice = "") => update({ notice });
+export const notify = (notice = "") => update({ notice, isDrawerOpen: false });
 export const openDialog = (kind, more) => update({ dialog: { kind, ...more } });
 export const closeDialog = () => update({ dialog: null });
 export const setDrawer = (isDrawerOpen) => update({ isDrawerOpen });

@@ -1,7 +1,7 @@
 // The dialog that is open, of whichever kind.
 
 import { remove, setReaders } from "../state/conversations.js";
-import { discard } from "../state/outbox.js";
+
 import { threadLink } from "../state/route.js";
 import { closeDialog, state } from "../state/store.js";
 import { button, Component, Copy, h, icon, iconTool, words } from "./ui.js";
@@ -15,7 +15,7 @@ export class Dialog extends Component {
   componentDidMount() {
     this.base.showModal();
     this.base
-      .querySelector("input, select, textarea, .choices button")
+      .querySelector("form :is(input, select, textarea, .primary), .choices button")
       ?.focus({ preventScroll: true });
   }
 
@@ -39,7 +39,7 @@ export class Dialog extends Component {
 function deleting({ id, title }) {
   const confirm = async () => {
     closeDialog();
-    for (const errand of state.outbox.filter((own) => own.contextId === id)) discard(errand);
+
     if ((await remove(id)) && state.thread?.id === id && !state.thread.owner) location.hash = "";
   };
   return {

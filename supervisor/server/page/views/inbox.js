@@ -17,6 +17,7 @@ export function Inbox() {
     h(
       "div",
       { id: "inbox", tabindex: -1 },
+      state.notice && problem(state.notice),
       why && problem(`Could not load the approvals: ${why}.`),
       id && opened(id),
       others.length > 0 && [

@@ -53,7 +53,7 @@ function formIn(part) {
 
 export function Question({ turn, message, isOpen }) {
   const agent = askerOf(turn, message).source_agent ?? "An agent";
-  const needsAuth = turn.question === message && turn.state === "auth-required";
+  const needsAuth = askerOf(turn, message).state === "auth-required";
   const view = (part) => {
     const form = formIn(part);
     if (!form) return partView(part, { depth: 5 });

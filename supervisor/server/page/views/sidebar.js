@@ -3,6 +3,7 @@
 import { textOf } from "../model/parts.js";
 import { isWaiting } from "../model/states.js";
 import { search, showOlder } from "../state/conversations.js";
+import { draftOf, setDraft } from "../state/drafts.js";
 import { inboxLink, threadLink } from "../state/route.js";
 import { hasAuth, signOut } from "../state/session.js";
 import { openDialog, setDrawer, state } from "../state/store.js";
@@ -66,9 +67,10 @@ function member({ name, description, healthy, problem }) {
   const health = h("span.dot", { role: "img", "aria-label": healthy ? "online" : "offline" });
   const onClick = () => {
     setDrawer(false);
-    if (!$("message")) location.hash = "";
-    // The box takes the focus only once the drawer has gone.
-    setTimeout(() => mention(name), 20);
+    // The box can take the focus only once the drawer has been drawn away.
+    if ($("message")) return queueMicrotask(() => mention(name));
+    setDraft({ text: `@${name} ${draftOf("").text}` }, "");
+    location.hash = "";
   };
   const props = { title: about, "data-healthy": healthy, onClick };
   return h(
