@@ -37,20 +37,36 @@ async def context(browser):
     return await browser.new_context(locale="en-GB", color_scheme="light")
 
 
-@pytest.fixture
-async def tab(context, world):
-    """Opens tabs that close before the servers do. A script error or a policy violation fails."""
-    pages, problems = [], []
+@pytest.fixture(scope="session")
+def idle_tabs():
+    """A new tab costs as much again as loading the page, so each is used by many tests."""
+    return []
 
-    async def open_tab():
-        pages.append(page := await context.new_page())
-        page.on("pageerror", lambda error: problems.append(error.stack))
-        page.on("console", lambda line: _is_violation(line.text) and problems.append(line.text))
+
+@pytest.fixture
+async def tab(context, idle_tabs, world):
+    """Gives tabs that leave before the servers stop. A script error or a policy violation fails."""
+    pages, problems = [], []
+    listeners = {
+        "pageerror": lambda error: problems.append(error.stack),
+        "console": lambda line: _is_violation(line.text) and problems.append(line.text),
+    }
+
+    async def take():
+        pages.append(page := idle_tabs.pop() if idle_tabs else await context.new_page())
+        for event, listener in listeners.items():
+            page.on(event, listener)
+        await page.set_viewport_size({"width": 1280, "height": 720})
+        await page.emulate_media(color_scheme="light", reduced_motion="reduce")
         return page
 
-    yield open_tab
-    for page in pages:
-        await page.close()
+    yield take
+    for page in reversed(pages):
+        await page.goto("about:blank")
+        await page.unroute_all(behavior="ignoreErrors")
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        idle_tabs.append(page)
     assert not problems
 
 

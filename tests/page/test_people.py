@@ -11,6 +11,7 @@ from tests.page.browsing import (
     sign_in,
 )
 from tests.support.agent import chunk, data, says
+from tests.support.provider import provider as provider
 
 
 async def test_a_token_is_asked_for_kept_over_a_reload_and_forgotten_on_signing_out(world, page):
@@ -132,3 +133,28 @@ async def test_a_conversation_is_shared_by_a_link_and_read_live(world, page, tab
     await button(page, "Remove group:sre").click()
     await expect(reader.get_by_text("it is not shared with you")).to_be_visible()
     await expect(reader.locator(".turn")).to_have_count(0)
+
+
+async def test_the_providers_sign_in_returns_to_the_link_and_clears_the_last_persons_tab(
+    world, page, tab, provider
+):
+    async def enter(own, who, url):
+        await own.goto(url)
+        await button(own, "Sign in").click()
+        await own.get_by_label("Who").fill(who)
+        await own.keyboard.press("Enter")
+        await expect(own.locator("#caller")).to_have_text(f"{who}@example.com")
+
+    team = await world.team({"auth": provider}, x=says("Secret"))
+    world.stack.push_async_callback(page.context.clear_cookies)
+    await enter(page, "ada", team.url)
+    await say(page, "private")
+    await expect(page.locator(".answer")).to_be_visible()
+    await page.context.clear_cookies()
+    other = await tab()
+    await enter(other, "bob", f"{team.url}/#/approvals")
+    await expect(other.get_by_text("Nothing is waiting for you")).to_be_visible()
+    await expect(page.locator("#caller")).to_have_text("bob@example.com")
+    await expect(page.locator("body")).not_to_contain_text("private")
+    await button(other, "Sign out").click()
+    await expect(button(page, "Sign in")).to_be_visible()
