@@ -14,7 +14,8 @@ from supervisor.runs.intake import Asker, Intake
 from supervisor.runs.owner import Workplace
 from supervisor.runs.requests import Requests
 from supervisor.runs.results import Results
-from supervisor.runs.runner import Resumption, Runner
+from supervisor.runs.runner import Runner
+from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
 
 _SIZE = 1000
@@ -66,7 +67,7 @@ class Inbox:
             return ev.Resumed(decision), self._intake.kept(asker) if is_own else Unstored()
 
         await self._history(approval_id)
-        return await self._runner.resume(approval_id.partition(".")[0], judge)
+        return await resume(self._runner, approval_id.partition(".")[0], judge)
 
     async def _history(self, approval_id: str) -> History:
         try:

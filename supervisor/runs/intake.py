@@ -21,7 +21,8 @@ from supervisor.runs import records
 from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Hook
 from supervisor.runs.requests import VIA, missing_credentials
-from supervisor.runs.runner import Resumption, Runner
+from supervisor.runs.runner import Runner
+from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
 from supervisor.settings.schema import Settings
 from supervisor.stores.base import Query
@@ -148,7 +149,7 @@ class Intake:
                 unstored.replies[pause.call] = message, wishes
             return event, unstored
 
-        history = await self._runner.resume(task_id, judge, lambda run: self._hook(run, hook))
+        history = await resume(self._runner, task_id, judge, lambda run: self._hook(run, hook))
         return replies.from_last_message(history)
 
     async def _waiting_in_context(self, asker: Asker, message: Message, key: str) -> str:

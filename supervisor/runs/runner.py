@@ -2,16 +2,15 @@
 
 import asyncio
 import contextlib
-import random
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from math import inf
 
 import anyio
 
-from protocol.errors import RateLimited, TaskNotCancelable, Unavailable
-from protocol.models import ACTIVE, TERMINAL, WAITING, State
+from protocol.errors import RateLimited, Unavailable
+from protocol.models import ACTIVE, TERMINAL, State
 from supervisor.core import events as ev
 from supervisor.core.history import History
 from supervisor.core.run import Run
@@ -19,12 +18,10 @@ from supervisor.observe import logs
 from supervisor.runs import records
 from supervisor.runs.owner import Owner, Workplace
 from supervisor.runs.unstored import Unstored
-from supervisor.stores.base import Lost, Query, unavailable
+from supervisor.stores.base import Lost, Query
 
 _TURNS = 20
 _HELD = 10_000
-
-Resumption = tuple[ev.Replied | ev.Resumed, Unstored]
 
 
 class Runner:
@@ -50,7 +47,7 @@ class Runner:
         runs = (owner.run for owner in self._owners.values() if owner.run.state in ACTIVE)
         return next((run.id for run in runs if run.accepted.fingerprint == fingerprint), "")
 
-    def _lock(self, task_id: str) -> asyncio.Lock:
+    def lock(self, task_id: str) -> asyncio.Lock:
         """Held around a claim, so that this server never competes with itself."""
         return self._locks.setdefault(task_id, asyncio.Lock())
 
@@ -100,45 +97,6 @@ class Runner:
         results = await self._store.results(*ids) if run.earlier and seen != 0 else []
         run.known = [records.known(result) for result in results if result.number <= (seen or inf)]
         return results[-1].number if results else 0
-
-    async def resume(
-        self,
-        task_id: str,
-        judge: Callable[[History], Resumption | None],
-        first: Callable[[Run], Awaitable[None]] | None = None,
-    ) -> History:
-        """End a task's wait with the event that `judge` makes of it, if any, and store that."""
-        async with self._lock(task_id):
-            while judge(history := await self.history(task_id)):
-                if first:
-                    await first(history.run)
-                with self.admitting(history.run), anyio.CancelScope(shield=True):
-                    owner = await self._own(history, WAITING)
-                    # Another replica may have moved it on since we looked.
-                    if owner and (resumption := judge(owner.journal.history)):
-                        owner.resume(*resumption)
-                if owner and await _committed(owner):
-                    return History.of(owner.journal.shown)
-                await anyio.sleep(random.uniform(0, 0.02))  # Or two replicas could take turns.
-            return history
-
-    async def cancel(self, task_id: str, unstored: Unstored) -> History:
-        """Returns once the cancel is stored, and its members have had a moment to stop."""
-        async with self._lock(task_id):
-            while True:
-                run = (history := await self.history(task_id)).run
-                if run.state in TERMINAL:
-                    raise TaskNotCancelable(f"the task is already {run.state.label}")
-                if owner := await self._own(history, ACTIVE | WAITING):
-                    owner.unstored.update(unstored)
-                    owner.cancel("Canceled by the user.")
-                    if await _committed(owner) and owner.run.state == State.CANCELED:
-                        break
-        with anyio.move_on_after(1), contextlib.suppress(Lost):
-            while owner.run.steps.to_stop and not owner.journal.closed:
-                await owner.journal.changed()
-            await owner.journal.commit()
-        return History.of(owner.journal.shown)
 
     async def keep_leases(self) -> None:
         while True:
@@ -203,16 +161,7 @@ class Runner:
     def _stopping(self) -> bool:
         return any(owner.run.steps.to_stop for owner in self._owners.values())
 
-    async def _own(self, history: History, states: Collection[State]) -> Owner | None:
-        """The task's owner, which we become, if it is still in one of `states`."""
-        if owner := self.owner(history.run.id):
-            if owner.run.state in states:
-                return owner
-            await _committed(owner)  # Something else came first. Let it show.
-            return None
-        return await self._claim(history.run.id, states, history)
-
-    async def _claim(
+    async def claim(
         self, task_id: str, states: Collection[State] | None, seen: History | None = None
     ) -> Owner | None:
         """Take a task from the store, if it is in one of `states`, or without them is overdue."""
@@ -264,10 +213,10 @@ class Runner:
 
     async def _take_over(self, task_id: str, room: asyncio.Semaphore) -> None:
         try:
-            async with room, self._lock(task_id):
+            async with room, self.lock(task_id):
                 if self.draining or self.owner(task_id):
                     return
-                if not (owner := await self._claim(task_id, None)):
+                if not (owner := await self.claim(task_id, None)):
                     return
         except Unavailable:
             return
@@ -297,15 +246,3 @@ class Runner:
         (own.add if working else own.discard)(run.id)
         if not own:
             del self._working[caller]
-
-
-async def _committed(owner: Owner) -> bool:
-    """Wait for an owner's changes to be stored. False if it lost the run first."""
-    try:
-        with anyio.fail_after(5):
-            await owner.journal.commit()
-    except Lost:
-        return False
-    except TimeoutError:
-        raise unavailable("it is not taking writes") from None
-    return True

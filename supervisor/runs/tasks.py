@@ -18,7 +18,7 @@ from supervisor.core.run import Run
 from supervisor.core.wire import trimmed
 from supervisor.errors import Conflict
 from supervisor.observe import logs
-from supervisor.runs import records
+from supervisor.runs import records, steering
 from supervisor.runs.conversations import Conversations
 from supervisor.runs.inbox import Inbox
 from supervisor.runs.intake import Asker, Intake
@@ -137,7 +137,7 @@ class Tasks:
 
     async def cancel(self, asker: Asker, task_id: str) -> History:
         await self.load(asker, task_id)
-        return await self._runner.cancel(task_id, self._intake.kept(asker))
+        return await steering.cancel(self._runner, task_id, self._intake.kept(asker))
 
     def abandon(self, task_id: str) -> None:
         """Cancel a task that this server is working on, without waiting for anything."""
