@@ -9,7 +9,7 @@ import anyio
 from protocol.errors import TaskNotCancelable
 from protocol.models import ACTIVE, TERMINAL, WAITING, State
 from supervisor.core import events as ev
-from supervisor.core.history import History
+from supervisor.core.history import Entry, History
 from supervisor.core.run import Run
 from supervisor.runs.owner import Owner
 from supervisor.runs.runner import Runner
@@ -24,8 +24,8 @@ async def resume(
     task_id: str,
     judge: Callable[[History], Resumption | None],
     first: Callable[[Run], Awaitable[None]] | None = None,
-) -> History:
-    """End a task's wait with the event that `judge` makes of it, if any, and store that."""
+) -> list[Entry]:
+    """End a task's wait with the event that `judge` makes of it, if any. Returns what is stored."""
     async with runner.lock(task_id):
         while judge(history := await runner.history(task_id)):
             if first:
@@ -36,9 +36,9 @@ async def resume(
                 if owner and (resumption := judge(owner.journal.history)):
                     owner.resume(*resumption)
             if owner and await _committed(owner):
-                return History.of(owner.journal.shown)
+                return owner.journal.shown
             await anyio.sleep(random.uniform(0, 0.02))  # Or two replicas could take turns.
-        return history
+        return history.entries
 
 
 async def cancel(runner: Runner, task_id: str, unstored: Unstored) -> History:
