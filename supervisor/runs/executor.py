@@ -30,10 +30,9 @@ class Executor:
         """Work until the task has finished, or must wait for a person."""
         run = self._run
         while run.state not in TERMINAL and not run.waiting:
-            if run.steps.ready():
+            if ready := run.steps.ready():
                 async with anyio.create_task_group() as group:
-                    taken: set[StepState] = set()
-                    await self._take(self._start_ready(group, taken), group, taken)
+                    await self._take(ready, group, set())
             elif paused := next(run.steps.pauses(), None):
                 self._ask_user(*paused)
             else:
@@ -43,21 +42,19 @@ class Executor:
                 else:
                     self._emit(plan)
 
-    async def _take(self, state: StepState | None, group: TaskGroup, taken: set[StepState]) -> None:
-        while state:
-            await self._step(state)
-            taken.remove(state)
-            state = self._start_ready(group, taken)
+    async def _take(self, states: list[StepState], group: TaskGroup, taken: set[StepState]) -> None:
+        """Start the ready steps, then their followers. The first needs no task and no commit."""
+        while ready := [state for state in states if state.is_ready and state not in taken]:
+            first, *others = ready
+            taken.update(ready)
+            for state in others:
+                group.start_soon(self._follow, state, group, taken, name="step")
+            await self._step(first)
+            states = first.followers
 
-    def _start_ready(self, group: TaskGroup, taken: set[StepState]) -> StepState | None:
-        """Start the ready steps, but for one that the caller takes with no task and no commit."""
-        ready = [state for state in self._run.steps.ready() if state not in taken]
-        if not ready or self._run.state in TERMINAL:
-            return None
-        taken.update(ready)
-        for state in ready[1:]:
-            group.start_soon(self._take, state, group, taken, name="step")
-        return ready[0]
+    async def _follow(self, state: StepState, group: TaskGroup, taken: set[StepState]) -> None:
+        await self._step(state)
+        await self._take(state.followers, group, taken)
 
     async def _step(self, state: StepState) -> None:
         """Take a step as far as it goes: to its end, or to a pause."""
