@@ -47,7 +47,7 @@ async def test_two_replicas_share_a_task_through_pgbouncer(world, pgbouncer):
 
 
 async def test_followers_share_a_few_connections(postgres, opened):
-    store = await opened(postgres.url)
+    store = await opened(f"{postgres.url}?application_name=followed")
     await asyncio.gather(*(add(store, f"t{n}") for n in range(100)))
     following = asyncio.gather(
         *(until(lambda n=n: store.read(f"t{n}", (1, 1), wait=True)) for n in range(100))
@@ -55,7 +55,7 @@ async def test_followers_share_a_few_connections(postgres, opened):
     for n in range(100):
         await store.append(f"t{n}", Batch((1, 2), b"%d" % n), None, None)
     assert [batch.events for [batch] in await following] == [b"%d" % n for n in range(100)]
-    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'a2a-supervisor'"
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'followed'"
     assert 0 < postgres.sql(ours)[0][0] <= CONNECTIONS
 
 

@@ -42,7 +42,7 @@ class _Server:
             return cursor.fetchall() if cursor.description else None
 
     def stop(self):
-        self.process.send_signal(signal.SIGQUIT)  # At once, as in a crash.
+        self.process.send_signal(self.ending)
         self.process.wait()
 
     def close(self):
@@ -52,6 +52,7 @@ class _Server:
 
 class Postgres(_Server):
     program = shutil.which("postgres", path=_PATH)
+    ending = signal.SIGQUIT  # At once, as in a crash, and with its children.
 
     def __init__(self, durable=False):
         super().__init__()
@@ -68,6 +69,7 @@ class PgBouncer(_Server):
     """With so few connections that each is passed around."""
 
     program = shutil.which("pgbouncer", path=_PATH)
+    ending = signal.SIGKILL  # It has no handler for SIGQUIT, which a background job ignores.
 
     def __init__(self, postgres):
         super().__init__()
