@@ -63,13 +63,15 @@ class PythonMember(Member):
 
     async def call(self, request: Request, sink: Sink) -> Outcome:
         # In a plain task, cancelled once: anyio would cancel each await of the agent's clean-up.
-        task = asyncio.create_task(self._answer(request, sink))
+        stopped = asyncio.Event()
+        task = asyncio.create_task(self._answer(request, sink, stopped))
         request.own = task
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         try:
             return await asyncio.shield(task)
         finally:
+            stopped.set()
             task.cancel()
 
     async def cancel(self, request: Request) -> bool:
@@ -80,16 +82,15 @@ class PythonMember(Member):
     async def probe(self) -> list[str]:
         return ["in this process", *([] if self.description else ["add a description"])]
 
-    async def _answer(self, request: Request, sink: Sink) -> Outcome:
+    async def _answer(self, request: Request, sink: Sink, stopped: asyncio.Event) -> Outcome:
         outer_caller.set(request.caller)
         question, pieces = _question(request), Pieces(self._limit)
-        task = asyncio.current_task()
-        assert task
         sink.attach("", question.context_id)
         try:
             async with contextlib.aclosing(self._pieces(question)) as source:
                 async for piece in source:
-                    if task.cancelling():  # It caught the cancel and went on.
+                    # It caught the cancel and went on. A TaskGroup can spoil `task.cancelling()`.
+                    if stopped.is_set():
                         break
                     if text := pieces.add(piece):
                         sink.show(Chunk, text)

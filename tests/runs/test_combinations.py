@@ -7,7 +7,7 @@ import pytest
 
 from tests.runs.test_workflows import broken, ends, flow, giving
 from tests.support.agent import data, says
-from tests.support.client import state_of
+from tests.support.client import state_of, text_of
 from tests.support.servers import until
 
 
@@ -80,3 +80,16 @@ async def test_a_task_that_fails_names_each_step_that_did(world):
     task = await team.get((await team.send("@w"))["id"])
     assert state_of(task) == "failed"
     assert task["metadata"] == {"steps_failed": dict.fromkeys(["one", "two"], "RuntimeError: no")}
+
+
+async def test_a_function_that_recovers_from_its_own_task_groups_error_is_heard_to_the_end(world):
+    async def agent(question):
+        yield "Do "
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(broken(question))
+        except* RuntimeError:
+            yield "not "
+        yield "delete it."
+
+    assert text_of((await (await world.team(a=agent)).stream("q")).answer) == "Do not delete it."
