@@ -11,7 +11,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from typing import Any, Self
 
 from anyio import CapacityLimiter, to_thread
-from starlette.concurrency import iterate_in_threadpool
 
 from protocol.cards import Card
 from protocol.models import is_prose, new_id, text_of
@@ -110,7 +109,7 @@ class PythonMember(Member):
         else:
             result = await _in_thread(self._function, question)
         if isinstance(result, Iterator):
-            result = iterate_in_threadpool(result)
+            result = _each_in_thread(result)
         if not isinstance(result, AsyncIterator):
             yield await result if inspect.isawaitable(result) else result
             return
@@ -126,10 +125,16 @@ def _is_async(function: Function) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
-async def _in_thread(function: Function, question: Question) -> object:
+async def _each_in_thread(pieces: Iterator[object]) -> AsyncGenerator[object, None]:
+    end = object()
+    while (piece := await _in_thread(next, pieces, end)) is not end:
+        yield piece
+
+
+async def _in_thread(function: Callable[..., object], *given: object) -> object:
     """A thread cannot be stopped, so even a cancelled call is at work until it returns."""
     # In a shared pool it would queue behind other calls, and could begin after its cancel.
-    work = asyncio.ensure_future(to_thread.run_sync(function, question, limiter=CapacityLimiter(1)))
+    work = asyncio.ensure_future(to_thread.run_sync(function, *given, limiter=CapacityLimiter(1)))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

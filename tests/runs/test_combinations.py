@@ -11,15 +11,20 @@ from tests.support.client import state_of, text_of
 from tests.support.servers import until
 
 
-async def test_rows_of_a_plain_function_each_have_a_thread_so_none_begins_after_a_cancel(world):
+@pytest.mark.parametrize("yields", [False, True])
+async def test_a_plain_function_never_queues_and_is_at_work_until_it_returns(world, yields):
     go, asked = threading.Event(), []
 
     def slow(question):
         asked.append(question)
         return str(go.wait(30))
 
+    def pieces(question):
+        yield slow(question)
+
     each = {"agent": "slow", "for_each": "SELECT * FROM a", "concurrency": 45}
-    team = await world.team(flow({"agent": "a"}, each), a=giving([{"n": 1}] * 50), slow=slow)
+    members = {"a": giving([{"n": 1}] * 50), "slow": pieces if yields else slow}
+    team = await world.team(flow({"agent": "a"}, each), **members)
     world.stack.callback(go.set)
     task_id = (await team.open("@w")).task["id"]
     await until(lambda: len(asked) == 45)
