@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import copy
 import inspect
 import pkgutil
 import sys
@@ -12,6 +11,7 @@ from typing import Any, Self
 
 from anyio import CapacityLimiter, to_thread
 
+from protocol import codec
 from protocol.cards import Card
 from protocol.models import is_prose, new_id, text_of
 from supervisor.core.caller import Caller
@@ -143,11 +143,12 @@ async def _in_thread(function: Callable[..., object], *given: object) -> object:
 
 
 def _question(request: Request) -> Question:
-    own, attached = copy.deepcopy((request.parts or [], request.attached))
+    sent = request.parts or [], request.attached, request.metadata
+    own, attached, metadata = codec.loads(codec.dumps(sent))  # Far quicker than a deepcopy.
     question = Question(text_of(own, "\n"))
     question.attachments = [part for part in own if not is_prose(part)]
     question.attachments += [part for parts in attached.values() for part in parts]
     question.results = {name: Result(parts) for name, parts in attached.items()}
-    question.metadata = copy.deepcopy(request.metadata)
+    question.metadata = metadata
     question.context_id, question.caller = request.context_id or new_id(), request.caller.id
     return question
