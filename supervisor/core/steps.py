@@ -56,7 +56,6 @@ class StepState:
     calls: list[Call] = field(default_factory=list)
     """Those of its latest try."""
     tries: int = 0
-    not_before: float = 0
     paused: ev.Paused | None = None
     approval: ev.Approval | None = None
     decision: ev.Decision | None = None
@@ -228,7 +227,7 @@ class Steps:
                 self._open[state.id] = state
 
     def _prepare(self, state: StepState, event: ev.Prepared) -> None:
-        state.tries, state.not_before = state.tries + 1, event.not_before
+        state.tries += 1
         if not state.step.flow:  # It has had its one call since it was planned.
             [state.calls[0].order] = event.orders
             return

@@ -62,8 +62,6 @@ class Executor:
             if first := await self._preparer.before_calls(state):
                 self._emit(first)
                 continue
-            if state.not_before:
-                await anyio.sleep(max(state.not_before - time.time(), 0))
             calls = filter(state.may_make, state.calls)
             if (at_once := min(state.step.concurrency, state.left)) == 1:
                 await self._call_in_turn(state, calls)

@@ -70,13 +70,16 @@ class Preparer:
             return ev.Settled(
                 state.id, "failed", f"its condition did not hold in {step.tries} tries"
             )
-        return self._prepared(state, [call.order for call in state.calls], time.time() + step.every)
+        # The reply stands during the wait, which counts from its stored time.
+        last = max(call.ended.at for call in state.calls if call.ended)
+        await anyio.sleep(max(last + step.every - time.time(), 0))
+        return self._prepared(state, [call.order for call in state.calls])
 
-    def _prepared(self, state: StepState, orders: list[ev.Order], when: float = 0) -> ev.Prepared:
+    def _prepared(self, state: StepState, orders: list[ev.Order]) -> ev.Prepared:
         if state.step.flow and len(self._run.calls) + len(orders) > self._limit:
             over = f"its {len(orders)} calls" if len(orders) > 1 else "its call"
             raise CallError(f"not asked: {over} would pass limits.calls_per_run ({self._limit})")
-        return ev.Prepared(state.id, orders, when)
+        return ev.Prepared(state.id, orders)
 
     def _inputs_form(self, state: StepState) -> ev.Paused | None:
         flow = self._run.steps.flows[state.step.flow]

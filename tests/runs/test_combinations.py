@@ -98,3 +98,13 @@ async def test_a_function_that_recovers_from_its_own_task_groups_error_is_heard_
         yield "delete it."
 
     assert text_of((await (await world.team(a=agent)).stream("q")).answer) == "Do not delete it."
+
+
+async def test_a_cancel_between_two_tries_keeps_the_latest_reply(world):
+    step = {"agent": "x", "until": "SELECT up FROM x", "every": "1h"}
+    team = await world.team(flow(step), x=says("Not yet", data({"up": 0})))
+    stream = await (await team.open("@w", contextId="c")).read(ends)
+    await team.send("@sql SELECT 1")  # By its end, the condition has been looked at.
+    assert (await team.cancel(stream.task["id"]))["metadata"]["replies"]["x"] == "Not yet"
+    later = await team.stream("@sql SELECT up FROM x", contextId="c")
+    assert later.answer["parts"][0]["data"] == [{"up": 0}]
