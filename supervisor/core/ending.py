@@ -20,7 +20,7 @@ def notes(run: Run) -> list[str]:
     if unknown := run.accepted.unknown:
         names = " or ".join(f"@{escape(name)}" for name in unknown)
         found.append(f"No agent named {names} is known here.")
-    if blocked := [state.label for state in run.steps if state.outcome == "blocked"]:
+    if blocked := [state.id for state in run.steps if state.outcome == "blocked"]:
         found.append(f"Not run, after a failure: {', '.join(blocked)}.")
     return found
 

@@ -148,7 +148,8 @@ class Run:
         is_unanswered = self.state == State.CANCELED or (self.waiting and self.steps.answered)
         if is_unanswered or (self.answer and self.answer.reworded):
             replies = self.replies.items()
-            about["replies"] = {name: "\n\n".join(r.text for r in said) for name, said in replies}
+            texts = {name: [r.text for r in said if r.text] for name, said in replies}
+            about["replies"] = {name: "\n\n".join(own) for name, own in texts.items()}
             parts = {
                 n: [p for r in said for p in r.parts if not is_prose(p)] for n, said in replies
             }

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.runs.test_workflows import broken, ends, flow, giving
+from tests.runs.test_workflows import broken, echo, ends, flow, giving
 from tests.support.agent import data, says
 from tests.support.client import state_of, text_of
 from tests.support.servers import until
@@ -108,3 +108,23 @@ async def test_a_cancel_between_two_tries_keeps_the_latest_reply(world):
     assert (await team.cancel(stream.task["id"]))["metadata"]["replies"]["x"] == "Not yet"
     later = await team.stream("@sql SELECT up FROM x", contextId="c")
     assert later.answer["parts"][0]["data"] == [{"up": 0}]
+
+
+async def test_two_workflows_in_one_run_keep_their_inputs_steps_and_failures_apart(world):
+    steps = [
+        {"id": "q", "sql": "SELECT :env AS env"},
+        {"id": "act", "agent": "broken", "ask": "{q.env}", "approve": True},
+        {"id": "next", "agent": "echo"},
+        {"agent": "echo", "on": "failure", "ask": "{q.env} {error}"},
+    ]
+    both = {name: {"inputs": {"env": {}}, "steps": steps} for name in "vw"}
+    team = await world.team({"workflows": both}, echo=echo, broken=broken)
+    task = await team.send("@v @w")
+    for reply in ("dev", "prod"):
+        task = await team.send(reply, taskId=task["id"])
+    assert task["metadata"]["replies"] == {"sql": ""}
+    for reply in ("yes", "no"):
+        task = await team.send(reply, taskId=task["id"])
+    text = text_of(task["artifacts"][0])
+    assert "dev act: RuntimeError: no\n\nprod act: declined by anonymous" in text
+    assert "Not run, after a failure: next, next_2." in text
