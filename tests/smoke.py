@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from tests.support import servers
 from tests.support.agent import data, says
@@ -17,7 +17,7 @@ from tests.support.servers import cli, until
 
 ROOT = Path(__file__).parents[1]
 QUESTION = "Get the weather forecast, and book a flight"
-EXTRAS = ["llm", "embeddings", "postgres", "redis", "otel"]
+EXTRAS = ["llm", "embeddings", "postgres", "redis", "mcp", "oidc", "otel"]
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -60,6 +60,26 @@ async def main_job(world, settings, env=None):
     return text["text"]
 
 
+async def ask_by_mcp(world):
+    """One supervisor's MCP door is another's member, so both directions are used."""
+    inner = await world.process({"store": "memory://"}, weather=says("Sunny."))
+    member = {"mcp": f"{inner.url}/mcp", "approve": False}
+    outer = await world.process({"store": "memory://"}, inner=member)
+    assert "Sunny." in str((await outer.send("@inner.ask Weather?"))["artifacts"])
+
+
+async def begin_sign_in(world):
+    def discovery(url):
+        ends = {"authorization_endpoint": "/auth", "token_endpoint": "/token", "jwks_uri": "/keys"}
+        return JSONResponse({"issuer": url, **{key: url + path for key, path in ends.items()}})
+
+    issuer = await world.serve(discovery, factory=True)
+    settings = {"store": "memory://", "auth": {"issuer": issuer, "client_id": "us"}}
+    team = await world.process(settings, weather=says("Sunny."))
+    response = await team.http("GET", "/login", allow_redirects=False)
+    assert response.headers["Location"].startswith(f"{issuer}/auth?")
+
+
 async def test_an_install_from_git_does_the_main_job(world, install):
     await asyncio.to_thread(install, f"git+{ROOT.as_uri()}")
     assert await main_job(world, {}) == "## weather\n\nSunny.\n\n## travel\n\nBooked."
@@ -68,11 +88,14 @@ async def test_an_install_from_git_does_the_main_job(world, install):
 async def test_the_bare_wheel_does_the_main_job_and_names_each_missing_extra(world, install, wheel):
     await asyncio.to_thread(install, wheel)
     assert "Booked." in await main_job(world, {})
+    nobody = f"http://127.0.0.1:{servers.free_port()}"
     for extra, env in {
         "llm": {"A2A_SUPERVISOR_MODEL": "openai-chat:x"},
         "embeddings": {"A2A_SUPERVISOR_ROUTER": "embeddings"},
         "redis": {"A2A_SUPERVISOR_STORE": f"redis://127.0.0.1:{servers.free_port()}"},
         "postgres": {"A2A_SUPERVISOR_STORE": f"postgresql://127.0.0.1:{servers.free_port()}"},
+        "mcp": {"A2A_SUPERVISOR_AGENTS__GIT__MCP": nobody},
+        "oidc": {"A2A_SUPERVISOR_AUTH_ISSUER": nobody, "A2A_SUPERVISOR_AUTH_CLIENT_ID": "us"},
         "otel": {"OTEL_TRACES_EXPORTER": "console"},
     }.items():
         done = await cli("serve", "--config", "team-0.toml", cwd=world.folder, env=env)
@@ -100,3 +123,7 @@ async def test_the_wheel_does_the_main_job_with_an_extra(world, install, wheel, 
         env["OTEL_BSP_SCHEDULE_DELAY"] = "50"
     assert (await main_job(world, settings, env)).endswith("Go." if "llm" in used else "Booked.")
     await until(lambda: bool(exports) == ("otel" in used))
+    if "mcp" in used:
+        await ask_by_mcp(world)
+    if "oidc" in used:
+        await begin_sign_in(world)
