@@ -9,9 +9,6 @@ from supervisor.core import events as ev
 from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.observe.metrics import TOKENS, Metrics
-from supervisor.observe.traces import mark_failed, span, trace_headers
-
-__all__ = ["Telemetry", "mark_failed", "span", "trace_headers"]
 
 _LINES = {
     "passthrough": "Passing through one agent's rich reply",

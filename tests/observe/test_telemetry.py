@@ -109,8 +109,8 @@ async def test_a_server_whose_stderr_nobody_reads_goes_on_and_can_be_stopped(wor
 
 async def test_a_traceparent_is_passed_on_even_with_no_exporter(world):
     team = await world.team(x=(agent := await world.agent(says("a"))))
-    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01"}).send("q")
-    assert TRACE in agent.headers[0]["traceparent"]
+    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01", "baggage": "tier=gold"}).send("q")
+    assert TRACE in agent.headers[0]["traceparent"] and "baggage" not in agent.headers[0]
 
 
 async def test_spans_are_exported_by_the_standard_variables(world):
@@ -128,18 +128,20 @@ async def test_spans_are_exported_by_the_standard_variables(world):
         "OTEL_EXPORTER_OTLP_ENDPOINT": await world.serve(collector),
         "OTEL_BSP_SCHEDULE_DELAY": "50",
         "OTEL_TRACES_EXPORTER": "OTLP",
+        "OTEL_PROPAGATORS": "TraceContext,baggage",
         "OTEL_RESOURCE_ATTRIBUTES": "service.name=platform",
     }
     team = await world.process(
         options={"env": env}, x=(agent := await world.agent(says("a"))), y=says("b")
     )
-    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01"}).send("q")
+    await team.using({"traceparent": f"00-{TRACE}-{PARENT}-01", "baggage": "tier=gold"}).send("q")
     await until(lambda: "run" in spans)
     run = spans.pop("run")
     assert (run.trace_id.hex(), run.parent_span_id.hex()) == (TRACE, PARENT)
     assert sorted(spans) == ["call x", "call y", "plan", "synthesis"]
     assert {span.parent_span_id for span in spans.values()} == {run.span_id}
     assert spans["call x"].span_id.hex() in agent.headers[0]["traceparent"]
+    assert agent.headers[0]["baggage"] == "tier=gold"
     assert "platform" in services and "a2a-supervisor" not in services
 
 
