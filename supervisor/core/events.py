@@ -208,7 +208,6 @@ class Prepared(Change):
 
     step: str
     orders: list[Order]
-    not_before: float = 0
 
 
 class Settled(Change):
@@ -217,6 +216,8 @@ class Settled(Change):
     step: str
     outcome: Literal["done", "failed", "skipped", "blocked"]
     reason: str = ""
+    sub_agents_completed: int = 0
+    """As it stood at a failure."""
 
 
 class Started(Change):

@@ -116,7 +116,7 @@ def _of_call(run: Run, name: str, id_: str) -> Json:
 def _of_step(run: Run, event: ev.Settled) -> Json:
     about: Json = {"source_agent": run.steps.by_id[event.step].step.agent, "step": event.step}
     if event.outcome == "failed":
-        count = run.sub_agents_completed
+        count = event.sub_agents_completed
         return {"event": "failed", **about, "sub_agents_completed": count, "error": event.reason}
     if not event.reason:
         return {"event": "settled", **about}

@@ -67,9 +67,7 @@ class Preparer:
         if await self._orders.holds(state, step.until):
             return ev.Settled(state.id, "done")
         if state.tries >= step.tries:
-            return ev.Settled(
-                state.id, "failed", f"its condition did not hold in {step.tries} tries"
-            )
+            raise CallError(f"its condition did not hold in {step.tries} tries")
         # The reply stands during the wait, which counts from its stored time.
         last = max(call.ended.at for call in state.calls if call.ended)
         await anyio.sleep(max(last + step.every - time.time(), 0))
@@ -174,10 +172,11 @@ class Preparer:
         return ev.Paused("", State.INPUT_REQUIRED, [], shown, kind=kind, step=state.id)
 
     def _failure(self, state: StepState, reason: str) -> ev.Ended | ev.Settled:
+        count = self._run.sub_agents_completed
         if len(state.calls) == state.left == 1:
-            call, count = state.calls[0], self._run.sub_agents_completed
+            call = state.calls[0]
             return ev.Ended(call.id, call.agent, count, None, reason[:1000])
-        return ev.Settled(state.id, "failed", reason[:1000])
+        return ev.Settled(state.id, "failed", reason[:1000], count)
 
 
 async def _tool(member: Member, name: str) -> Tool | None:

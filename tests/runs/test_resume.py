@@ -108,3 +108,12 @@ async def test_a_subscriber_who_is_ahead_of_the_store_still_sees_the_end(world):
     stream = await team.subscribe(task["id"], "9-9")
     await team.cancel(task["id"])
     assert (await stream.read()).state == "canceled"
+
+
+async def test_a_failed_step_is_replayed_with_the_count_of_its_own_time(world):
+    steps = [{"agent": "a", "when": "SELECT f(1) FROM input"}, {"agent": "a", "on": "failure"}]
+    team = await world.team({"workflows": {"w": {"steps": steps}}}, a=[chunk("x"), DONE])
+    live = await team.stream("@w")
+    replay = await (await team.subscribe(live.task["id"], "0")).read()
+    assert replay.events[1:] == live.events[1:]
+    assert [event["sub_agents_completed"] for event in live.progress("failed")] == [0]
