@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 # The blocks that no blank line ends, by CommonMark: fenced code, and five kinds of HTML.
 _OPENING = re.compile(r"```|~~~|<[!?]|<(?:pre|script|style|textarea)\b", re.I)
+_MARK = re.compile(rf"{_OPENING.pattern}|</(?:pre|script|style|textarea)>|[-?\]]>", re.I)
 _CLOSINGS = {"<!--": "-->", "<![cdata[": "]]>", "<!": ">", "<?": "?>"}
 
 
@@ -16,7 +17,9 @@ def closing(text: str) -> str:
     """What ends a block that the text leaves open, if it leaves one open."""
     if not _OPENING.search(text):
         return ""
-    last = _parser().parse(f"{text}\n\n# next")[-1]
+    # The parser takes a second for a few MB. Of a long text it gets only the lines that matter.
+    lines = text if len(text) < 2**16 else "\n\n".join(filter(_MARK.search, text.split("\n")))
+    last = _parser().parse(f"{lines}\n\n# next")[-1]
     if last.type not in ("fence", "html_block"):
         return ""
     start = last.content.lstrip().lower()
