@@ -72,6 +72,8 @@ class Run:
     decisions: list[Json] = field(default_factory=list)
     markers: dict[str, str] = field(default_factory=dict)
     """What stands for each password, with its field's name."""
+    forms: int = 0
+    """How many replies have filled in a form of ours."""
     answer: ev.Answered | None = None
     earlier: list[Turn] = field(default_factory=list)
     """The conversation before this run, oldest first. Its owner loads it, and `known`."""
@@ -195,6 +197,7 @@ class Run:
         self.waiting = event if isinstance(event, ev.Waiting) else None
         if isinstance(event, ev.Replied):
             self.history.append(event.message)
+            self.forms += bool(event.values)
             self.markers |= {marker: name for name, marker in event.hidden.items()}
         elif isinstance(event, ev.Waiting):
             self.history.append(message := self.status["message"])

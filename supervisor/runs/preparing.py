@@ -161,8 +161,9 @@ class Preparer:
         run = self._run
         lost = run.markers.keys() - self._unstored.passwords.keys()
         unsent = [call.order for call in state.calls if lost and not (call.ended or call.task_id)]
-        if state.step.sql or not (markers := passwords.markers_in(unsent, lost)):
+        if state.step.sql or not passwords.markers_in(unsent, lost):
             return None
+        markers = passwords.markers_in(unsent, run.markers)  # The reply may go to another replica.
         names = [run.markers[marker] for marker in markers]
         fields = {name: {"type": "string", "format": "password"} for name in names}
         is_input = any(state.given.get(run.markers[marker]) == marker for marker in markers)

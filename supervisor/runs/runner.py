@@ -181,7 +181,10 @@ class Runner:
         accepted = history.run.accepted
         accepted.caller = accepted.caller.placed_in(self._place.settings.auth.groups)
         await self.recall(history.run, accepted.seen)
-        return self.start(history, epoch, self._held.pop(task_id, (0, Unstored()))[1])
+        unstored = self._held.pop(task_id, (0, Unstored()))[1]
+        if unstored.forms != history.run.forms:  # Another replica may have heard a correction.
+            unstored.passwords = {}
+        return self.start(history, epoch, unstored)
 
     async def _work(self, owner: Owner) -> None:
         try:
@@ -198,7 +201,8 @@ class Runner:
         pause, unstored = owner.run.pause, owner.unstored
         headers = unstored.headers if pause and pause.approval else {}
         if pause and (headers or unstored.passwords):
-            self._held[owner.run.id] = time.time(), Unstored(headers, unstored.passwords)
+            kept = Unstored(headers, unstored.passwords, forms=owner.run.forms)
+            self._held[owner.run.id] = time.time(), kept
             if len(self._held) > _HELD:
                 del self._held[next(iter(self._held))]
 

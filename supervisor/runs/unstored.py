@@ -19,6 +19,8 @@ class Unstored:
     It is here on purpose, though the journal has it too. After a crash we cannot tell whether it
     arrived, so we rejoin the member's task, and ask the user again if the member is still waiting.
     """
+    forms: int = 0
+    """The run's count of them when this was put aside."""
 
     def update(self, other: "Unstored") -> None:
         self.headers |= other.headers

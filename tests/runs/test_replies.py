@@ -121,3 +121,19 @@ async def test_hiding_a_short_password_spoils_no_other_input(world):
     assert text_of(task["history"][0]) == "@w PIN=[hidden] pin=[hidden] build=4120"
     with pytest.raises(ValueError, match="a password has no default"):
         team.supervisor.add_workflow("v", steps, inputs={"pin": {**PASSWORD, "default": "12"}})
+
+
+async def test_a_replica_never_sends_a_password_that_was_corrected_at_another(world, redis):
+    x = await world.agent(says("ok"))
+    fields = {"pin": {**PASSWORD, "maxLength": 5}, "key": PASSWORD}
+    flow = {"inputs": fields, "steps": [{"agent": "x", "ask": "{pin} {key}", "approve": True}]}
+    a, b = [await world.team({"store": redis.url, "workflows": {"w": flow}}, x=x) for _ in "ab"]
+    task_id = (await a.send("@w pin=mistyped key=k"))["id"]
+    await b.send("right", taskId=task_id)
+    again = await a.send("yes", taskId=task_id)
+    # All are asked for, as the reply may reach a replica that has none.
+    assert not x.messages and again["status"]["message"]["parts"][1]["data"]["required"] == [
+        *fields
+    ]
+    await b.send("pin=right key=k", taskId=task_id)
+    assert x.questions == ["right k"]
