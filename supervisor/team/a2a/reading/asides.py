@@ -77,7 +77,7 @@ def is_partial(metadata: Json | None) -> bool:
 def is_draft(artifact: Artifact, about: Json | None) -> bool:
     """Whether an artifact is one that Google ADK overwrites with each chunk, and then clears."""
     first = artifact["parts"][0].get("metadata") if artifact["parts"] else None
-    return any(map(is_draft_tag, (about, artifact.get("metadata"), first)))
+    return any(map(is_draft_tag, filter(None, (about, artifact.get("metadata"), first))))
 
 
 def is_draft_tag(metadata: Json | None) -> bool:

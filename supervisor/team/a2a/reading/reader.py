@@ -53,6 +53,7 @@ class ReplyReader:
         self.earlier = list(earlier)
         self._updates = text_updates
         self._made = Made(self.earlier)
+        self._ranked: list[Artifact] | None = None
         self._made_before = ranking.joined_text(self._standing())
         heard = heard.removeprefix(self._made_before).lstrip("\n") if self._made_before else heard
         self._said, self._gap = Transcript(text_updates, heard), ArtifactGap(heard)
@@ -164,6 +165,7 @@ class ReplyReader:
 
     def _update(self, artifact: Artifact, append: bool, about: Json | None) -> None:
         key, name, parts = artifact["artifactId"], artifact.get("name", ""), artifact["parts"]
+        self._ranked = None
         if known := self._made.find(key, name):
             append, name = append or known["artifactId"] != key, name or known.get("name", "")
         if name == quirks.ERROR_NAME:
@@ -228,7 +230,7 @@ class ReplyReader:
         status, artifacts = task["status"], task.get("artifacts", [])
         self._gap.shown(bool(artifacts), self._made.size > 0)
         if artifacts:
-            self._made = Made()
+            self._made, self._ranked = Made(), None
         for number, artifact in enumerate(artifacts):
             artifact["artifactId"] = artifact["artifactId"] or f"unnamed-{number}"
             if not asides.is_draft(artifact, None):  # It holds only its last piece.
@@ -258,7 +260,7 @@ class ReplyReader:
         if about and asides.is_tagged(about):
             self._tagged.add(_mark(message))
         self._said.last = message
-        self._say(self._hear(message, asides.is_partial(about)))
+        self._say(self._hear(message, bool(about) and asides.is_partial(about)))
 
     def _hear(self, message: Message, is_partial: bool = False) -> str:
         """Put a message's attachments and activity in their places, and return its speech."""
@@ -300,7 +302,9 @@ class ReplyReader:
         return [part for part in closing if not asides.is_aside(part)]
 
     def _standing(self) -> list[Artifact]:
-        return ranking.standing(self._made.all(), self._updates)
+        if self._ranked is None:
+            self._ranked = ranking.standing(self._made.all(), self._updates)
+        return self._ranked
 
     def _best(self, standing: list[Artifact]) -> ranking.Best:
         closing, said = text_of(self._farewell(), ""), str(self._said.speech)

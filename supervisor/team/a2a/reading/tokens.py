@@ -37,7 +37,7 @@ def may_follow(earlier: Artifact, later: Artifact, updates: Updates) -> bool:
     names = earlier.get("name", ""), later.get("name", "")
     if names[0] != names[1] and _NUMBERS.sub("", names[0]) != _NUMBERS.sub("", names[1]):
         return False
-    is_new = _opens(after) and before.endswith(_STOPS) and any(map(_is_document, (before, after)))
+    is_new = before.endswith(_STOPS) and _opens(after) and any(map(_is_document, (before, after)))
     return bool(updates) or not is_new or after.startswith(before)
 
 
@@ -66,7 +66,8 @@ def _is_document(text: str) -> bool:
 
 def _piece(artifact: Artifact) -> str | None:
     parts = artifact["parts"]
-    return parts[0]["text"] if len(parts) == 1 and is_prose(parts[0]) else None
+    is_piece = len(parts) == 1 and (len(parts[0]) == 1 or is_prose(parts[0]))
+    return parts[0].get("text") if is_piece else None
 
 
 def _join(run: list[Artifact], updates: Updates) -> list[Artifact]:
