@@ -7,7 +7,7 @@ from protocol.models import ACTIVE, TERMINAL, Json, Message
 from supervisor.core import approvals, forms, inputs, passwords
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
-from supervisor.core.history import Entry, History
+from supervisor.core.history import History
 from supervisor.core.run import Run
 
 _ADDRESSING = ("agents", "attach", "reply_to")
@@ -36,10 +36,11 @@ def says_the_same(earlier: ev.Heard, message: Message) -> bool:
     )
 
 
-def from_last_message(entries: list[Entry]) -> History:
+def from_last_message(history: History) -> History:
     """A task as it stood at its last message, from where a repeat of that message sees it all."""
-    last = max(n for n, (_, event) in enumerate(entries) if isinstance(event, ev.Heard))
-    return History.of(entries[: last + 1])
+    entries = history.entries
+    last = next(n for n in reversed(range(len(entries))) if isinstance(entries[n][1], ev.Heard))
+    return history if last + 1 == len(entries) else History.of(entries[: last + 1])
 
 
 def check_open(run: Run, message: Message) -> ev.Paused:

@@ -1,7 +1,7 @@
 """The state of one run: a pure fold of its events, so any replica can rebuild it and go on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
 
@@ -91,6 +91,11 @@ class Run:
             if not isinstance(event, ev.Live):
                 run.apply(event)
         return run
+
+    def copy(self) -> "Run":
+        """Far quicker than to fold a long journal again."""
+        changing = "history", "plans", "steps", "approvals", "decisions", "markers"
+        return replace(self, **{name: getattr(self, name).copy() for name in changing})
 
     @property
     def ids(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 
 from protocol.models import Json
@@ -115,6 +116,21 @@ class Steps:
 
     def __iter__(self) -> Iterator[StepState]:
         return iter(self.by_id.values())
+
+    def copy(self) -> "Steps":
+        """One that can be folded further by itself. Events are shared, as nobody changes them."""
+        new, given = Steps(), {state.step.flow: dict(state.given) for state in self}
+        vars(new).update({name: copy(value) for name, value in vars(self).items()})
+        new.calls = {id_: copy(call) for id_, call in self.calls.items()}
+        new.by_id = {state.id: copy(state) for state in self}
+        for state in new:
+            state.given = given[state.step.flow]
+            state.filled, state.causes = dict(state.filled), dict(state.causes)
+            state.calls = [new.calls[call.id] for call in state.calls]
+            state.followers = [new.by_id[follower.id] for follower in state.followers]
+        new._open = {id_: new.by_id[id_] for id_ in self._open}
+        new._of_call = {id_: new.by_id[state.id] for id_, state in self._of_call.items()}
+        return new
 
     def of(self, call: str) -> StepState:
         return self._of_call[call]

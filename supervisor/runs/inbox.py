@@ -67,7 +67,7 @@ class Inbox:
             return ev.Resumed(decision), self._intake.kept(asker) if is_own else Unstored()
 
         await self._history(approval_id)
-        return History.of(await resume(self._runner, approval_id.partition(".")[0], judge))
+        return await resume(self._runner, approval_id.partition(".")[0], judge)
 
     async def _history(self, approval_id: str) -> History:
         try:

@@ -90,7 +90,7 @@ class Intake:
                 raise
         history = await self._runner.history(task_id)
         replies.is_repeat(history, message, key)
-        return replies.from_last_message(history.entries)
+        return replies.from_last_message(history)
 
     def _accepted(self, asker: Asker, message: Message, unstored: Unstored) -> ev.Accepted:
         named, unknown = named_in(self._team, message, asker.caller)
@@ -149,8 +149,8 @@ class Intake:
                 unstored.replies[pause.call] = message, wishes
             return event, unstored
 
-        entries = await resume(self._runner, task_id, judge, lambda run: self._hook(run, hook))
-        return replies.from_last_message(entries)
+        history = await resume(self._runner, task_id, judge, lambda run: self._hook(run, hook))
+        return replies.from_last_message(history)
 
     async def _waiting_in_context(self, asker: Asker, message: Message, key: str) -> str:
         if not (self._settings.resume_by_context and "contextId" in message):

@@ -22,6 +22,7 @@ from supervisor.stores.base import Lost, Query
 
 _TURNS = 20
 _HELD = 10_000
+_MANY = 16
 
 
 class Runner:
@@ -35,6 +36,8 @@ class Runner:
         self._total = 0
         self._held: dict[str, tuple[float, Unstored]] = {}
         """What tasks that wait for someone else will need again, oldest first, and since when."""
+        self._last: dict[str, History] = {}
+        """A few waiting tasks with many replies, which each further reply would fold again."""
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         place.services.telemetry.active.set_function(lambda: self._total)
 
@@ -76,6 +79,7 @@ class Runner:
     def start(self, history: History, epoch: int, unstored: Unstored) -> Owner:
         """Own a run. Its work begins at the next turn of the event loop."""
         owner = self._owners[history.run.id] = Owner(self._place, history, epoch, unstored)
+        self._last.pop(history.run.id, None)
         owner.on_leave = lambda: self._hold(owner)
         owner.on_busy = lambda busy: self._count(history.run, busy)
         self._place.services.background.spawn(self._work, owner)
@@ -83,8 +87,14 @@ class Runner:
 
     async def history(self, task_id: str) -> History:
         """Any caller's task, as it is stored. Raises `TaskNotFound`."""
-        owner = self.owner(task_id)
+        if not (owner := self.owner(task_id)) and (last := self._last.get(task_id)):
+            after = last.entries[-2][0]
+            since = records.unpack(await self._store.read(task_id, after), after)
+            if [place for place, _ in since] == [last.entries[-1][0]]:
+                return copied(last)
         entries = owner.journal.shown if owner else records.unpack(await self._store.read(task_id))
+        if owner and len(entries) == len(owner.journal.history.entries):
+            return copied(owner.journal.history)
         if not entries:
             raise records.not_found(task_id)
         return History.of(entries)
@@ -128,6 +138,7 @@ class Runner:
 
     async def expire(self) -> None:
         while True:
+            self._last.clear()
             old = time.time() - self._place.services.limits.wait
             self._held = {id_: held for id_, held in self._held.items() if held[0] > old}
             with contextlib.suppress(Unavailable):
@@ -205,6 +216,8 @@ class Runner:
             self._held[owner.run.id] = time.time(), kept
             if len(self._held) > _HELD:
                 del self._held[next(iter(self._held))]
+        if pause and len(owner.run.history) > _MANY and len(self._last) < _MANY:
+            self._last[owner.run.id] = owner.journal.history
 
     async def _after_loss(self, owner: Owner) -> None:
         with contextlib.suppress(Unavailable):
@@ -250,3 +263,7 @@ class Runner:
         (own.add if working else own.discard)(run.id)
         if not own:
             del self._working[caller]
+
+
+def copied(history: History) -> History:
+    return History(list(history.entries), history.run.copy())

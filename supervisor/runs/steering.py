@@ -9,10 +9,10 @@ import anyio
 from protocol.errors import TaskNotCancelable
 from protocol.models import ACTIVE, TERMINAL, WAITING, State
 from supervisor.core import events as ev
-from supervisor.core.history import Entry, History
+from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.runs.owner import Owner
-from supervisor.runs.runner import Runner
+from supervisor.runs.runner import Runner, copied
 from supervisor.runs.unstored import Unstored
 from supervisor.stores.base import Lost, unavailable
 
@@ -24,8 +24,8 @@ async def resume(
     task_id: str,
     judge: Callable[[History], Resumption | None],
     first: Callable[[Run], Awaitable[None]] | None = None,
-) -> list[Entry]:
-    """End a task's wait with the event that `judge` makes of it, if any. Returns what is stored."""
+) -> History:
+    """End a task's wait with the event that `judge` makes of it, if any, and store that."""
     async with runner.lock(task_id):
         while judge(history := await runner.history(task_id)):
             if first:
@@ -35,10 +35,12 @@ async def resume(
                 # Another replica may have moved it on since we looked.
                 if owner and (resumption := judge(owner.journal.history)):
                     owner.resume(*resumption)
+                if owner:
+                    history = copied(owner.journal.history)
             if owner and await _committed(owner):
-                return owner.journal.shown
+                return history
             await anyio.sleep(random.uniform(0, 0.02))  # Or two replicas could take turns.
-        return history.entries
+        return history
 
 
 async def cancel(runner: Runner, task_id: str, unstored: Unstored) -> History:

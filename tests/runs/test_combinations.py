@@ -5,9 +5,12 @@ import threading
 
 import pytest
 
+from supervisor.core.history import History
+from supervisor.runs.runner import copied
 from tests.runs.test_workflows import broken, echo, ends, flow, giving
 from tests.support.agent import data, says
 from tests.support.client import state_of, text_of
+from tests.support.incident import INCIDENT, incident_agents
 from tests.support.servers import until
 
 
@@ -128,3 +131,22 @@ async def test_two_workflows_in_one_run_keep_their_inputs_steps_and_failures_apa
     text = text_of(task["artifacts"][0])
     assert "dev act: RuntimeError: no\n\nprod act: declined by anonymous" in text
     assert "Not run, after a failure: next, next_2." in text
+
+
+async def test_a_copy_of_a_run_goes_on_as_it_would_and_leaves_it_untouched(world):
+    incident = {**INCIDENT, "inputs": {"env": {}, "pin": {"format": "password"}}}
+    team = await world.team({"workflows": {"w": incident}}, **await incident_agents(world))
+    task_id = (await team.send("@w"))["id"]
+    for reply in ("env=prod pin=1", "no"):
+        await team.send(reply, taskId=task_id)
+    entries = (await (await team.supervisor._engine.tasks())._runner.history(task_id)).entries
+
+    def all_of(history):
+        return repr(history.run).replace(repr(history.run.steps), repr(vars(history.run.steps)))
+
+    for count in range(1, len(entries)):
+        before = all_of(history := History.of(entries[:count]))
+        copy = copied(history)
+        for _, event in entries[count:]:
+            copy.run.apply(event)
+        assert all_of(history) == before and all_of(copy) == all_of(History.of(entries))

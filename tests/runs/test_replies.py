@@ -2,6 +2,7 @@
 
 import pytest
 
+from supervisor.core.run import Run
 from tests.support.agent import data, says, status
 from tests.support.client import Refused, question, state_of, text_of
 
@@ -137,3 +138,21 @@ async def test_a_replica_never_sends_a_password_that_was_corrected_at_another(wo
     ]
     await b.send("pin=right key=k", taskId=task_id)
     assert x.questions == ["right k"]
+
+
+async def test_a_reply_does_not_fold_all_the_earlier_ones_again(world, monkeypatch):
+    team = await world.team(x=[status("input-required", "Which?")])
+    task, folded = await team.send("q"), []
+
+    def counted(run, event, real=Run.apply):
+        folded.append(event)
+        real(run, event)
+
+    monkeypatch.setattr(Run, "apply", counted)
+    for number in range(60):
+        task = await team.send(str(number), taskId=task["id"])
+    assert [text_of(message) for message in task["history"][2::2]] == list(map(str, range(60)))
+    assert len(folded) < 60 * 15
+    await team.http("DELETE", f"/tasks/{task['id']}")
+    with pytest.raises(Refused, match="not found"):
+        await team.get(task["id"])
