@@ -87,17 +87,25 @@ class Runner:
 
     async def history(self, task_id: str) -> History:
         """Any caller's task, as it is stored. Raises `TaskNotFound`."""
-        if not (owner := self.owner(task_id)) and (last := self._last.get(task_id)):
-            after = last.entries[-2][0]
-            since = records.unpack(await self._store.read(task_id, after), after)
-            if [place for place, _ in since] == [last.entries[-1][0]]:
-                return copied(last)
-        entries = owner.journal.shown if owner else records.unpack(await self._store.read(task_id))
-        if owner and len(entries) == len(owner.journal.history.entries):
-            return copied(owner.journal.history)
-        if not entries:
+        owner = self.owner(task_id)
+        last = owner.journal.history if owner else self._last.get(task_id)
+        if owner and last and len(shown := owner.journal.shown) < len(last.entries):
+            return History.of(shown)
+        if last and await self._is_current(last := copied(last)):
+            return last
+        if not (entries := records.unpack(await self._store.read(task_id))):
             raise records.not_found(task_id)
+        if owner and entries[-1][0][0] > owner.journal.epoch:
+            owner.let_go(lost=True)
         return History.of(entries)
+
+    async def _is_current(self, history: History) -> bool:
+        """Any replica may have ended a wait, and an owner learns that only with its next lease."""
+        if not history.run.waiting:
+            return True
+        (after, _), (end, _) = history.entries[-2:]
+        since = records.unpack(await self._store.read(history.run.id, after), after)
+        return [place for place, _ in since] == [end]
 
     async def recall(self, run: Run, seen: int | None) -> int:
         """Give a run its conversation, with the results up to a number. Returns their last."""

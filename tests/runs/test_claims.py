@@ -27,3 +27,15 @@ async def test_a_claim_that_is_overtaken_before_it_has_read_the_task_shows_nothi
     assert text_of((await stream.read()).answer) == "a" and agent.questions == ["q", "That"]
     assert {event_id[0] for event_id in stream.ids if event_id} == {"3"}
     assert not logged("Run was taken over")
+
+
+async def test_a_replica_that_still_attends_a_wait_shows_the_reply_that_another_took(world, redis):
+    asks = [status("auth-required", "Sign in")], [status("input-required", "Which?")]
+    agent = await world.agent(*asks, [chunk("a"), DONE])
+    settings = {"store": redis.url, "server": {"lease": 600}}
+    first, second = [await world.team(settings, x=agent) for _ in "12"]
+    task_id = (await first.send("q"))["id"]
+    task = await second.send("done", taskId=task_id)
+    assert task == await first.get(task_id)
+    about = {"reply_to": task["status"]["message"]["messageId"]}
+    assert text_of((await first.stream("That", taskId=task_id, metadata=about)).answer) == "a"
