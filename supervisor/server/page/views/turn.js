@@ -17,7 +17,8 @@ import { Live, Work } from "./work.js";
 
 export function Turn({ turn, isLast }) {
   const { work, answer } = turn;
-  const hasWork = work.plans.length > 0 || (answer && answer.metadata.mode !== "direct");
+  const hasBegun = work.workflow ? work.calls.size > 0 : work.plans.length > 0;
+  const hasWork = hasBegun || (answer && answer.metadata.mode !== "direct");
   return h(
     "article.turn",
     { "data-state": turn.state, tabindex: -1 },
