@@ -1,7 +1,7 @@
 """Which steps and calls may go on, and what a run then says of itself."""
 
 from protocol.models import State
-from supervisor.core import ending
+from supervisor.core import answer, ending
 from supervisor.core import events as ev
 from tests.support.agent import data
 from tests.support.folding import asks, flow, fold, plan, said, step, stops, waits
@@ -126,3 +126,14 @@ def test_only_the_results_that_show_are_named_and_only_if_there_is_more_than_tex
     rich = run_with(ev.Reply("", [data([1])]))
     assert ending.metadata(rich)["named_results"] == [{"name": "x", "agent": "x", "data": 1}]
     assert rich.turn().results == ["x"] and "named_results" not in ending.metadata(run_with(OK))
+
+
+def test_a_step_is_named_as_its_workflow_has_it_or_else_by_its_id():
+    steps = ev.Step("x", id="w.x", name="x", flow="w"), step("y"), step("z", after=["w.x", "y"])
+    run = fold(flow(*steps), ev.Settled("w.x", "failed", "no"), ev.Settled("y", "failed", "no"))
+    assert run.steps.held_back(run.steps.by_id["z"]).reason == "x, y failed"
+
+
+def test_an_answer_names_the_members_whose_reply_may_be_incomplete():
+    cut = {"x": [ev.Reply("o", incomplete=True)], "y": [OK]}
+    assert answer.compose(cut, {})["metadata"]["agents_incomplete"] == ["x"]

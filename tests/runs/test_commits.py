@@ -9,7 +9,7 @@ from supervisor.core import events as ev
 from supervisor.runs import records
 from supervisor.stores.sqlite import SqliteStore
 from tests.support.agent import chunk, never, says, status
-from tests.support.client import state_of
+from tests.support.client import Refused, state_of
 from tests.support.servers import until
 
 
@@ -145,3 +145,15 @@ async def test_a_call_that_may_have_arrived_is_not_made_again_by_the_next_server
     await team.supervisor.aclose()
     stream = await (await world.team(settings, deploy=deploy)).subscribe(task["id"], "0")
     assert "outcome unknown" in (await stream.read()).last_words and asked == ["q"]
+
+
+async def test_a_cancel_that_meets_an_answer_being_stored_is_refused(world, delay):
+    write, team = delay(ev.Finished), await world.team(x=says("ok"))
+    stream = await team.open("q")
+    await write.reached()
+    canceled = asyncio.create_task(team.cancel(stream.task["id"]))
+    await asyncio.sleep(0.05)
+    write.go.set()
+    with pytest.raises(Refused, match="already completed"):
+        await canceled
+    assert (await stream.read()).state == "completed"

@@ -65,3 +65,10 @@ async def test_no_credential_is_stored_nor_anything_that_no_member_gets(world):
 async def test_only_the_first_unknown_mentions_are_noted(world):
     answer = (await (await world.team(x=echo)).stream("@a @b @c @d @e @f")).answer
     assert answer["metadata"]["unknown_mentions"] == list("abcde")
+
+
+async def test_a_question_that_has_passed_through_us_is_refused(world):
+    agent = await world.agent(says("ok"))
+    await (team := await world.team(x=agent)).send("q")
+    with pytest.raises(Refused, match="a cycle of supervisors"):
+        await team.send("q", metadata=agent.messages[0]["metadata"])

@@ -2,6 +2,8 @@
 
 from tests.support.agent import says, status
 
+PASSWORD = {"type": "string", "format": "password"}
+
 
 async def test_an_approved_call_keeps_its_metadata_when_the_user_answers_its_question(world):
     agent = await world.agent([status("input-required", "Which?")], says("Done."))
@@ -30,3 +32,9 @@ async def test_the_metadata_that_addresses_us_is_never_forwarded(world):
     team = await world.team(x={"url": agent.url, "forward_metadata": ["*"]})
     await team.send("q", metadata={"agents": ["x"], "env": "prod"})
     assert agent.messages[0]["metadata"].keys() == {"env", "via_supervisors"}
+
+
+async def test_a_query_never_gets_a_password_which_its_result_would_store(world):
+    flow = {"inputs": {"pin": PASSWORD}, "steps": [{"id": "s", "sql": "SELECT :pin AS pin"}]}
+    task = await (await world.team({"workflows": {"w": flow}})).send("@w pin=hunter2")
+    assert task["artifacts"] and "hunter2" not in str(task)

@@ -30,3 +30,15 @@ async def test_without_an_issuer_what_looks_like_a_jwt_is_just_a_wrong_token():
 def test_a_caller_has_at_most_a_thousand_groups():
     claims = {"sub": "1", "groups": [f"g{n}" for n in range(1001)]}
     assert len(caller_of(claims, AuthSettings()).groups) == 1000
+
+
+async def test_without_sign_in_the_way_out_needs_a_token_like_any_path(world):
+    team = await world.team({"auth": {"tokens": {"ann": "a"}}}, x=says("a"))
+    assert (await team.http("POST", "/logout", {"Origin": team.url})).status == 401
+
+
+async def test_a_token_counts_only_under_the_bearer_scheme():
+    identify = Authenticator(AuthSettings(tokens={"ann": "a"})).identify
+    assert (await identify({"authorization": "bearer a"}, None)).id == "ann"
+    with pytest.raises(Unauthenticated):
+        await identify({"authorization": "Basic a"}, None)
