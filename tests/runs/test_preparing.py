@@ -49,3 +49,11 @@ async def test_a_tool_gets_its_arguments_and_none_of_the_users_files(world):
 async def test_a_caller_who_may_not_use_a_member_learns_nothing_of_its_tools(world):
     team, _ = await with_step(world, allow=["bob"], agent="x.lok")
     assert (await team.stream("@w")).last_words == "No answer from x: you may not ask it"
+
+
+async def test_a_password_in_the_question_reaches_its_tool_and_not_the_task(world):
+    team, toolbox = await with_step(world, agent="x.look")
+    schema = {"properties": {"pin": {"type": "string", "format": "password"}}}
+    toolbox.tools["login"] = Tool("login", "", schema, True)
+    task = await team.send("@x.login pin=hunter2")
+    assert toolbox.requests[0].arguments == {"pin": "hunter2"} and "hunter2" not in str(task)
