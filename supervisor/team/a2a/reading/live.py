@@ -20,7 +20,7 @@ class Live:
         self.display = Display()
         self.is_stale = is_stale
         self._updates = updates
-        self._tail: Artifact | None = None
+        self.tail: Artifact | None = None
         """The artifact in which the shown text ends."""
         self._is_speech = self._is_token = False
         self._owed = 0
@@ -36,20 +36,20 @@ class Live:
 
     def become(self, best: ranking.Best, tail: Artifact | None, final: bool) -> None:
         self.is_stale = not self.display.become(best.text, final)
-        self._tail, self._is_speech, self._owed = tail, best.is_speech, best.cost
+        self.tail, self._is_speech, self._owed = tail, best.is_speech, best.cost
         self._is_token = bool(best.artifact and tokens.is_joined(best.artifact))
 
     def began(self, artifact: Artifact, text: str, replaced: bool) -> None:
         self._owed -= 16 * (len(text) + ranking.PART_COST * len(artifact["parts"]))
         if not (text or replaced):
             return
-        tail, display = self._tail, self.display
+        tail, display = self.tail, self.display
         may_restate = artifact.get("name") in quirks.FINAL_NAMES or 4 * len(text) >= display.size
         if self.is_stale or replaced or may_restate or not tail:
             self.is_stale = True
             return
         follows = tokens.may_follow(tail, artifact, self._updates)
-        self._tail, self._is_token = artifact, follows and self._is_token
+        self.tail, self._is_token = artifact, follows and self._is_token
         if follows and (self._updates or tokens.is_mid_sentence(display.last, text)):
             self.is_stale = not self._is_token or self._updates == "snapshots"
         if not self.is_stale:
@@ -57,7 +57,7 @@ class Live:
 
     def grew(self, artifact: Artifact, text: str) -> None:
         self._owed -= 16 * (len(text) + ranking.PART_COST)
-        if artifact is self._tail and not self.is_stale:
+        if artifact is self.tail and not self.is_stale:
             self.display.append(text)
         elif text:
             self.is_stale = True
@@ -66,7 +66,7 @@ class Live:
         self._owed -= 16 * (len(piece) + ranking.PART_COST)
         if self._is_speech and added is not None and not self.is_stale:
             self.display.append(added)
-        elif not self._tail:  # Otherwise it is outranked, and changes nothing that is shown.
+        elif not self.tail:  # Otherwise it is outranked, and changes nothing that is shown.
             self.is_stale = True
 
     def aside(self, part: Part) -> None:

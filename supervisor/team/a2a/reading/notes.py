@@ -31,11 +31,8 @@ class Notes:
         self.metadata: Json = {}
         self.sources = Distinct[Json]()
         self._sizes: dict[str, int] = {}
-        self._size = 0
-
-    @property
-    def size(self) -> int:
-        return self._size + self.sources.size
+        self.size = 0
+        """The metadata's bytes."""
 
     def add(self, metadata: Json | None) -> None:
         for key, value in (metadata or {}).items():
@@ -45,6 +42,6 @@ class Notes:
                 continue
             if key not in self.metadata or self.metadata[key] != value:
                 size = len(key) + len(codec.dumps(value))
-                self._size += size - self._sizes.get(key, 0)
+                self.size += size - self._sizes.get(key, 0)
                 self._sizes[key] = size
             self.metadata[key] = value

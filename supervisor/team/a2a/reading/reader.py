@@ -73,7 +73,7 @@ class ReplyReader:
     def size(self) -> int:
         """The bytes that are held: the reply as it now stands, and the activity shown."""
         size = self._made.size + self._said.speech.size + self._spoken.size + self._closing_size
-        return size + self._notes.size + self._live.display.activity
+        return size + self._notes.size + self._notes.sources.size + self._live.display.activity
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -168,6 +168,12 @@ class ReplyReader:
         self._ranked = None
         if known := self._made.find(key, name):
             append, name = append or known["artifactId"] != key, name or known.get("name", "")
+        is_plain = append and not (about or "metadata" in artifact or self._gap.is_open)
+        is_tail = known and known is self._live.tail and name == known.get("name", "")
+        if known and is_plain and is_tail and _is_one_chunk(parts):
+            self._made.append(known, parts)  # Nearly every event of a streamed reply.
+            self._live.grew(known, parts[0]["text"])
+            return
         if name == quirks.ERROR_NAME:
             self._error = text_of(parts, "") or "it reported an error"
             return
@@ -177,7 +183,7 @@ class ReplyReader:
             is_activity = quirks.names_activity(name) or asides.is_tagged(about)
             is_partial = asides.is_partial(about)
         parts = self._sift(parts, artifact.get("metadata"), is_activity, is_partial)
-        text = _text(parts)
+        text = text_of(parts, "")
         if is_draft:
             self._say(text)
         elif known and append:
@@ -311,9 +317,8 @@ class ReplyReader:
         return ranking.best_text(standing, self._made_before, closing, said, self._updates)
 
 
-def _text(parts: list[Part]) -> str:
-    is_one_chunk = len(parts) == len(parts[0]) == 1 if parts else False
-    return parts[0].get("text", "") if is_one_chunk else text_of(parts, "")
+def _is_one_chunk(parts: list[Part]) -> bool:
+    return len(parts) == 1 == len(parts[0]) and "text" in parts[0]
 
 
 def _mark(message: Message) -> int:
