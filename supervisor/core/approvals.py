@@ -1,5 +1,6 @@
 """An approval: what a person is shown, who may decide, and what counts as a decision."""
 
+import re
 import time
 from collections.abc import Iterator
 
@@ -18,6 +19,9 @@ from supervisor.core.tables import shape_of
 from supervisor.errors import Conflict
 
 Attached = dict[str, list[Part]]
+
+_UNSEEN = re.compile("[\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+"""Characters that reorder a line or hide words in it, which an approver must be able to see."""
 
 MAX_REASON = 1000
 NOT_DECIDED = "That decided nothing.\n\n"
@@ -125,7 +129,7 @@ def shown(
     if state.step.for_each:
         data["calls"] = calls
     text = "\n\n".join(_words(data, calls, approval.rule, attached))
-    return [{"text": text}, {"data": data}]
+    return [{"text": _UNSEEN.sub(lambda mark: f"<U+{ord(mark[0]):04X}>", text)}, {"data": data}]
 
 
 def _words(data: Json, calls: list[Json], rule: ev.Rule, attached: Attached) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The members that a message names, in its metadata or with `@`."""
 
 import re
+from itertools import islice
 
 from protocol.errors import InvalidParams
 from protocol.models import Message, text_of
@@ -12,6 +13,7 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]*`", re.S)
 _MENTION = re.compile(
     r"(?<![^\s(\[{,;\"'“‘，、。])@([\w-]{1,100}(?:\.[\w-]{1,128}){0,8})(?![\w/@-]|\.\w)"
 )
+_MAX_MENTIONS = 10_000
 _MAX_UNKNOWN = 5
 
 
@@ -26,7 +28,8 @@ def named_in(team: Team, message: Message, caller: Caller) -> tuple[list[str], l
     listed, text = listed_in(message, "agents"), text_of(message["parts"])
     if not listed and team.get("sql") is team.sql and MENTION.match(text):
         return ["sql"], []
-    mentions = _MENTION.findall(_CODE.sub("`", text)) if "@" in text and not listed else []
+    marks = _MENTION.finditer(_CODE.sub("`", text) if "@" in text and not listed else "")
+    mentions = [mark[1] for mark in islice(marks, _MAX_MENTIONS)]
     found, unknown = [], []
     for name in dict.fromkeys(listed or mentions):
         member, tool = team.resolve(name)

@@ -254,3 +254,11 @@ async def test_a_nested_ask_has_its_callers_rights_and_never_decides(world):
             "a person must" in (await team.using(token="ann").stream(f"@helper {how}")).last_words
         )
     assert len(hr.messages) == 1 and not deploy.messages
+
+
+async def test_characters_that_reorder_or_hide_words_are_spelt_out_and_still_sent(world):
+    ann, agent = await guarded(world, approve=True)
+    task = await ann.send("drop \u202edorp")
+    assert "drop <U+202E>dorp" in text_of(task["status"]["message"])
+    await ann.send("yes", taskId=task["id"])
+    assert agent.questions == ["drop \u202edorp"]
