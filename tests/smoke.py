@@ -113,7 +113,9 @@ async def test_the_wheel_does_the_main_job_with_an_extra(world, install, wheel, 
         await Response()(scope, receive, send)
 
     if "llm" in used:
-        settings |= await Model(calls(weather="?", travel="?"), writes("Go.")).start(world)
+        settings |= await Model(
+            calls(weather="?", travel="?"), writes("Sunny, and booked. Go.")
+        ).start(world)
     if "embeddings" in used:
         settings["router"] = "embeddings"
     for store in sorted({"postgres", "redis"}.intersection(used)):
