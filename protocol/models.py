@@ -1,5 +1,6 @@
 """The A2A 1.0 data model, in its JSON shape. Every other dialect is translated to this one."""
 
+import functools
 import uuid
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -120,7 +121,14 @@ def new_id() -> str:
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    """Each chunk has one, so the date is written once a second."""
+    whole, micros = divmod(int(seconds) * 10**6 + round(seconds % 1 * 1e6), 10**6)
+    return f"{_second(whole)}.{micros // 1000:03}Z"
+
+
+@functools.lru_cache(maxsize=16)
+def _second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()[:-6]
 
 
 def media_type(part: Part) -> str:
