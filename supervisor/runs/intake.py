@@ -1,6 +1,5 @@
 """Taking in a user's message: as a new task, or as the reply to a waiting one."""
 
-import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from protocol import codec, errors
+from protocol import errors
 from protocol.models import WAITING, Message, new_id
 from supervisor.core import approvals, inputs, passwords, replies
 from supervisor.core import events as ev
@@ -25,7 +24,7 @@ from supervisor.runs.runner import Runner
 from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
 from supervisor.settings.schema import Settings
-from supervisor.stores.base import Query
+from supervisor.stores.base import Query, digest
 from supervisor.team.naming import listed_in, named_in
 
 _NO_SECRET = {"accept-language", "user-agent", "x-request-id", "x-correlation-id", "x-timezone"}
@@ -53,7 +52,7 @@ class Intake:
         if hook:
             self._pusher.check(hook)
         key = asker.headers.get("idempotency-key", "")
-        key = key and _digest(asker.caller.id, key)
+        key = key and digest(asker.caller.id, key)
         wishes = wishes and self._wanted(wishes)
         if task_id := message.get("taskId") or await self._waiting_in_context(asker, message, key):
             return await self._reply(asker, task_id, message, key, hook, wishes)
@@ -105,7 +104,7 @@ class Intake:
         context_id = message.get("contextId") or new_id()
         return ev.Accepted(
             message={**message, "taskId": _task_id(), "contextId": context_id},
-            fingerprint=_digest(asker.caller.id, said, message["parts"]),
+            fingerprint=digest(asker.caller.id, said, message["parts"]),
             hidden=hidden,
             caller=asker.caller,
             named=named,
@@ -207,7 +206,3 @@ def _task_id() -> str:
     """A UUID of version 7, which begins with the time, so that clients can order tasks by it."""
     time_, random_ = f"{time.time_ns() // 10**6:012x}", new_id()
     return f"{time_[:8]}-{time_[8:]}-7{random_[15:]}"
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(codec.dumps(values)).hexdigest()[:32]
