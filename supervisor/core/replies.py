@@ -10,7 +10,7 @@ from supervisor.core.caller import Caller
 from supervisor.core.history import History
 from supervisor.core.run import Run
 
-_ADDRESSING = ("agents", "attach", "reply_to")
+ADDRESSING = ("agents", "attach", "reply_to")
 
 
 def is_repeat(history: History, message: Message, key: str) -> bool:
@@ -31,9 +31,7 @@ def says_the_same(earlier: ev.Heard, message: Message) -> bool:
     """What was hidden of the earlier message cannot be compared, and so is taken to be the same."""
     stored, new = (passwords.masked(own, earlier.hidden) for own in (earlier.message, message))
     about, other = stored.get("metadata", {}), new.get("metadata", {})
-    return stored["parts"] == new["parts"] and all(
-        about.get(k) == other.get(k) for k in _ADDRESSING
-    )
+    return stored["parts"] == new["parts"] and all(about.get(k) == other.get(k) for k in ADDRESSING)
 
 
 def from_last_message(history: History) -> History:

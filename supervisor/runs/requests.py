@@ -8,6 +8,7 @@ from protocol.models import Json, Message, Part, is_plain_data, is_prose, text_o
 from supervisor.core import events as ev
 from supervisor.core import inputs, passwords
 from supervisor.core.markdown import pretty
+from supervisor.core.replies import ADDRESSING
 from supervisor.core.run import Run
 from supervisor.core.sections import closing, fenced
 from supervisor.core.steps import Call, StepState
@@ -26,7 +27,7 @@ VIA = "via_supervisors"
 BESIDE = "beside_supervisors"
 """The message metadata that lists the supervisors which are getting this same question."""
 
-_NEVER_FORWARDED = ("agents", "attach", "reply_to", VIA, BESIDE)
+_NEVER_FORWARDED = (*ADDRESSING, VIA, BESIDE)
 
 
 class Requests:
