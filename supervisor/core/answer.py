@@ -91,7 +91,7 @@ def _joined(texts: list[str]) -> str:
 def _parts(replies: Replies) -> Iterator[tuple[str, Part]]:
     for agent, said in replies.items():
         for reply in said:
-            for part in reply.parts or [{"text": reply.text}]:
+            for part in reply.all_parts:
                 if not is_prose(part):
                     part = {**part, "metadata": {**part.get("metadata", {}), "source_agent": agent}}
                 yield agent, part

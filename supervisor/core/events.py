@@ -25,6 +25,10 @@ class Reply(Struct, omit_defaults=True):
     incomplete: bool = False
     """Its link was cut, and the agent could not give again what we may have missed."""
 
+    @property
+    def all_parts(self) -> list[Part]:
+        return self.parts or [{"text": self.text}]
+
 
 class Rule(Struct, omit_defaults=True):
     """Who must agree before a call is made, and how soon."""

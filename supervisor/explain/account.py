@@ -83,10 +83,6 @@ def is_query(call: Call) -> bool:
     return bool(call.step.sql) or (call.agent == "sql" and is_ours and not call.task_id)
 
 
-def reply_parts(reply: ev.Reply) -> list[Part]:
-    return reply.parts or [{"text": reply.text}]
-
-
 def time_spent(history: History) -> dict[str, float]:
     """The task's time, by what it was waiting for."""
     spent = Counter[str]()
@@ -140,7 +136,7 @@ def _call(run: Run, call: Call) -> Json:
         "user_parts": len(user_parts(run, call)),
         "started": timestamp(call.started or 0),
         "seconds": ended and round(call.duration, 3),
-        "reply": call.reply and reply_parts(call.reply),
+        "reply": call.reply and call.reply.all_parts,
         "result": (ended and ended.result) or None,
         "error": (ended and ended.error) or None,
     }

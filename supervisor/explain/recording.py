@@ -95,7 +95,7 @@ def _call(run: Run, call: Call, asks: list[Any]) -> Json:
             "arguments": unmarked(order.arguments),
             "attach": list(order.attach.values()),
             "asks": asks,
-            "reply": call.reply and _short(account.reply_parts(call.reply)),
+            "reply": call.reply and _short(call.reply.all_parts),
             "error": ended and ended.error,
             "rejected": ended and ended.rejected,
         }

@@ -112,7 +112,7 @@ def _details(run: Run, event: ev.Change) -> Iterator[Detail]:
             yield from _sent(run, run.calls[event.call])
         case ev.Ended(reply=reply) if reply:
             is_query = account.is_query(run.calls[event.call])
-            yield from _parts("said", account.reply_parts(reply)[: 1 if is_query else None])
+            yield from _parts("said", reply.all_parts[: 1 if is_query else None])
             hidden = "" if run.calls[event.call].step.show else ", kept out of the answer"
             yield from [("result", event.result + hidden)] if event.result else []
         case ev.Answered():

@@ -29,7 +29,7 @@ class Result(NamedTuple):
 
     @classmethod
     def of(cls, state: StepState) -> "Result":
-        return cls(state.result, state.step.agent, list(map(parts_of, state.replies)))
+        return cls(state.result, state.step.agent, [reply.all_parts for reply in state.replies])
 
     @property
     def parts(self) -> list[Part]:
@@ -45,10 +45,6 @@ class Result(NamedTuple):
             raise CallError(f"the result {self.name} cannot be read: {error}") from None
 
 
-def parts_of(reply: ev.Reply) -> list[Part]:
-    return reply.parts or [{"text": reply.text}]
-
-
 class Results:
     def __init__(self, store: Store, run: Run, preview: int = 0) -> None:
         self._store, self._run, self._preview = store, run, preview
@@ -58,7 +54,7 @@ class Results:
         """Reserve the name of a step's result. Raises `Lost` if the task is gone."""
         if state.result:
             return state.result
-        run, step, shape = self._run, state.step, tables.shape_of(parts_of(reply))
+        run, step, shape = self._run, state.step, tables.shape_of(reply.all_parts)
         values = (p.get("data", p.get("text")) for p in reply.parts if not is_prose(p))
         sample = (
             codec.dumps(next(values, None))[: self._preview]
