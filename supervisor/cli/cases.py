@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protocol.dialects import obj
+from supervisor.core.names import fold
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
-from supervisor.settings.values import fold, suggest
+from supervisor.settings.values import suggest
 from supervisor.team.team import Team
 
 _KEYS = {"text": "text", "question": "text", "agents": "agents", "agent": "agents"}

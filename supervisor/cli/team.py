@@ -20,8 +20,8 @@ class TeamFlags(NamedTuple):
     servers: Sequence[str] = ()
 
     def settings(self, **forced: Any) -> "Settings":
+        from supervisor.core.names import fold
         from supervisor.settings import reading
-        from supervisor.settings.values import fold
 
         named: dict[str, Any] = {}
         for flag, key, given in ("--agent", "url", self.agents), ("--mcp", "mcp", self.servers):

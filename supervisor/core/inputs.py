@@ -11,6 +11,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from protocol import codec
 from protocol.dialects import obj
 from protocol.models import Json, Part, is_plain_data, text_of
+from supervisor.core.names import fold
 
 YES = re.compile(r"(y|yes|yes,? please|ok|okay|true|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
 NO = re.compile(r"(n|no|no,? thanks|false|declined?|deny|denied|reject(ed)?)[.! ]*", re.I)
@@ -63,8 +64,8 @@ def in_reply(parts: list[Part], schema: Json) -> Json:
 
 def with_value(text: str, names: Collection[str], value: str) -> str:
     """A question with another value in each `name=…` that has one of the names."""
-    folded = set(map(_folded, names))
-    return _PAIR.sub(lambda m: f"{m[1]}={value}" if _folded(m[1]) in folded else m[0], text)
+    folded = set(map(fold, names))
+    return _PAIR.sub(lambda m: f"{m[1]}={value}" if fold(m[1]) in folded else m[0], text)
 
 
 def typed(text: str, field: Json) -> Any:
@@ -164,13 +165,9 @@ def _in_sentence(text: str, schema: Json) -> Json:
 
 def _typed_pairs(pairs: list[tuple[str, str]], schema: Json) -> Json:
     fields = obj(schema.get("properties"))
-    spelled = {_folded(name): name for name in fields}
-    named = ((key if key in fields else spelled.get(_folded(key)), text) for key, text in pairs)
+    spelled = {fold(name): name for name in fields}
+    named = ((key if key in fields else spelled.get(fold(key)), text) for key, text in pairs)
     return {name: typed(text, obj(fields[name])) for name, text in named if name}
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _unquoted(text: str) -> str:

@@ -6,13 +6,14 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 
 from protocol.models import Json, Part, media_type
 from supervisor.core import cells
 from supervisor.core.cells import Unreadable as Unreadable
 from supervisor.core.decoding import decode
+from supervisor.core.names import distinct
 
 _TYPES = ("text/csv", "application/csv", "text/tab-separated-values")
 _HEAD = 32_768  # How much of a file shows its layout.
@@ -51,21 +52,6 @@ def glance(part: Part) -> tuple[int, bool, list[str]]:
         head, more = raw[:cut], raw.count(end, cut)
     _, header, lines = _layout(_text(head))
     return sum(1 for _ in lines) + more, len(content) <= _HEAD, _names(header)
-
-
-def distinct(names: Sequence[str]) -> list[str]:
-    """The names, with `_2`, `_3` and so on after those that came before."""
-    taken, counts = set(names), Counter[str]()
-
-    def free(name: str) -> str:
-        counts[name] += 1
-        if counts[name] == 1:
-            return name
-        while (numbered := f"{name}_{counts[name]}") in taken:
-            counts[name] += 1
-        return numbered
-
-    return list(map(free, names))
 
 
 def _content(part: Part) -> str | bytes:

@@ -12,6 +12,7 @@ from protocol.errors import A2AError
 from protocol.models import Json, Message, Part, new_id, text_of
 from supervisor.core.caller import GROUP, Caller
 from supervisor.core.history import History
+from supervisor.core.names import fold
 from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.explain.case import CardCase, Case, Person, Response, TurnCase
@@ -19,7 +20,6 @@ from supervisor.explain.comparing import Difference, differences, shown
 from supervisor.explain.recorded import Recorded, Script
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.settings.schema import Settings
-from supervisor.settings.values import fold
 from supervisor.team.workflow import Workflow
 
 _AT_ONCE = 8

@@ -1,11 +1,10 @@
 """From who is to be asked to the steps that a run stores: tools named, and workflows laid out."""
 
-from collections.abc import Container
-
 from msgspec.structs import replace
 
 from supervisor.core import inputs
 from supervisor.core.events import Flow, Planned, Step
+from supervisor.core.names import free
 from supervisor.core.run import Run
 from supervisor.team.member import Procedure
 from supervisor.team.team import Team
@@ -24,14 +23,14 @@ def lay_out(plan: Planned, run: Run, team: Team) -> Planned:
         after = [id_ for name in step.after for id_ in ids.get(name, ())]
         own = ids.setdefault(step.agent, [])
         if member and member.procedure and member.admits(run.accepted.caller):
-            flow = _flow(_free(member.name, flows), member.name, member.procedure, step, run)
+            flow = _flow(free(member.name, flows), member.name, member.procedure, step, run)
             flows[flow.id] = flow
             laid = _steps(flow, member.procedure, step, taken)
             steps += (replace(one, after=one.after or after) for one in laid)
             own += (one.id for one in laid)
             continue
         step = replace(step, agent=member.name, tool=tool) if member and tool else step
-        taken.add(id_ := _free(step.agent, taken))
+        taken.add(id_ := free(step.agent, taken))
         attach = [] if member is team.sql else [*run.accepted.attach, *step.attach]
         steps.append(replace(step, id=id_, attach=list(dict.fromkeys(attach)), after=after))
         own.append(id_)
@@ -49,7 +48,7 @@ def _flow(id_: str, name: str, procedure: Procedure, asked: Step, run: Run) -> F
 def _steps(flow: Flow, procedure: Procedure, asked: Step, taken: set[str]) -> list[Step]:
     ids = {}
     for step in procedure.steps:
-        ids[step.name] = _free(step.name, taken)
+        ids[step.name] = free(step.name, taken)
         taken.add(ids[step.name])
     return [
         replace(
@@ -62,10 +61,3 @@ def _steps(flow: Flow, procedure: Procedure, asked: Step, taken: set[str]) -> li
         )
         for step in procedure.steps
     ]
-
-
-def _free(name: str, taken: Container[str]) -> str:
-    number, free = 1, name
-    while free in taken:
-        free = f"{name}_{(number := number + 1)}"
-    return free

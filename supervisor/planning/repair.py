@@ -14,8 +14,8 @@ from protocol.dialects import obj
 from protocol.models import Json
 from supervisor.core import inputs
 from supervisor.core.events import Step
+from supervisor.core.names import fold
 from supervisor.planning.offers import Offer
-from supervisor.settings.values import fold
 
 _DEPTH = 50
 _DRESSING = re.compile(

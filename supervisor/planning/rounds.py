@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from protocol.models import Json
 from supervisor.core.events import Planned, Step
+from supervisor.core.names import fold
 from supervisor.core.run import Run
 from supervisor.core.steps import StepState, identifier
 from supervisor.observe import logs
 from supervisor.planning import repair
 from supervisor.planning.offers import Offer
-from supervisor.settings.values import fold
 
 _REPEATED = "Not sent: you asked exactly this before, and it may act. Use the result that you have."
 

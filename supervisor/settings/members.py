@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
 )
 
+from supervisor.core.names import fold
 from supervisor.settings.values import (
     Duration,
     HeaderName,
@@ -22,7 +23,6 @@ from supervisor.settings.values import (
     Section,
     Url,
     Word,
-    fold,
     listed,
 )
 

@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from protocol import codec
 from protocol.models import Json
 from supervisor.core.decoding import decode as decode
+from supervisor.core.names import fold
 from supervisor.errors import SettingsError
 from supervisor.settings.schema import Settings
-from supervisor.settings.values import Section, fold
+from supervisor.settings.values import Section
 
 PREFIX = "A2A_SUPERVISOR_"
 _SHORT = {"host": "server__host", "port": "server__port", "model": "model__name"}

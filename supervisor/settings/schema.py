@@ -9,6 +9,7 @@ from pydantic import (
     model_validator,
 )
 
+from supervisor.core.names import fold
 from supervisor.settings.auth import AuthSettings
 from supervisor.settings.members import MemberSettings
 from supervisor.settings.values import (
@@ -24,7 +25,6 @@ from supervisor.settings.values import (
     Size,
     Url,
     Word,
-    fold,
     listed,
 )
 from supervisor.settings.workflows import WorkflowSettings

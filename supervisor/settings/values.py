@@ -18,15 +18,12 @@ from pydantic import (
     model_validator,
 )
 
+from supervisor.core.names import fold
+
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
 _SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
 _TERM = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 MiB = 2**20
-
-
-def fold(name: str) -> str:
-    """A name without its case and separators, for matching as people type it."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def suggest(name: str, known: list[str]) -> str:

@@ -12,9 +12,9 @@ from protocol.models import Json
 from supervisor.background import Background
 from supervisor.core.caller import Caller
 from supervisor.core.events import Step
+from supervisor.core.names import fold, free
 from supervisor.errors import CallError, SettingsError
 from supervisor.settings.schema import Settings
-from supervisor.settings.values import fold
 from supervisor.team.member import Member
 from supervisor.team.sql.member import SqlMember
 
@@ -41,7 +41,7 @@ class Team:
         if not agent.name.isprintable() or not fold(agent.name):
             raise SettingsError(f"{agent.name!r} cannot be an agent's name; use letters and digits")
         if agent.unnamed:
-            agent.name = agent.alias = self._free(agent.name)
+            agent.name = agent.alias = free(agent.name, self._by_name, fold)
         if fold(agent.name) in self._by_name:
             raise SettingsError(f"two agents are named {agent.name!r}; rename one")
         self._agents.append(agent)
@@ -136,12 +136,8 @@ class Team:
             agent.unnamed = False
             name = re.sub(r"[^\w-]+", "_", agent.card.name).strip("_-").lower()[:60]
             if name and fold(name) != fold(agent.name):  # The old name goes on working.
-                agent.name = self._free(name)
+                agent.name = free(name, self._by_name, fold)
                 self._by_name[fold(agent.name)] = agent
-
-    def _free(self, name: str) -> str:
-        names = (name, *(f"{name}_{number}" for number in range(2, len(self._by_name) + 3)))
-        return next(name for name in names if fold(name) not in self._by_name)
 
 
 def _digest(text: str) -> str:

@@ -8,6 +8,7 @@ from protocol.cards import Card
 from protocol.models import Json
 from supervisor.core import inputs, passwords, templates
 from supervisor.core.events import Rule, Step
+from supervisor.core.names import free
 from supervisor.core.steps import identifier
 from supervisor.errors import SettingsError
 from supervisor.settings.members import AgentOptions
@@ -64,12 +65,15 @@ class _Reading:
         self._settings, self._team = settings, team
         self._names: dict[str, str] = {}
         """Each step's id, by its spelling as a table."""
-        given = {_key(step.id) for step in settings.steps}
+        reserved = {"input", *(_key(step.id) for step in settings.steps)}
         for step in settings.steps:
-            name = step.id or self._default_id(step, given)
+            member, _ = team.resolve(step.agent)
+            wanted = member.name if member else step.agent or "sql"
+            name = step.id or free(wanted, reserved, _key)
             if _key(name) in self._names or _key(name) == "input":
                 raise ValueError(f"step {name!r}: that id is taken; give it another")
             self._names[_key(name)] = name
+            reserved.add(_key(name))
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
@@ -84,14 +88,6 @@ class _Reading:
             circle = ", which waits for ".join(reversed(error.args[1]))
             raise ValueError(f"a cycle: {circle}; reorder the steps, or set after") from None
         return steps
-
-    def _default_id(self, step: StepSettings, given: set[str]) -> str:
-        member, _ = self._team.resolve(step.agent)
-        base = name = member.name if member else step.agent or "sql"
-        number = 1
-        while _key(name) in given or _key(name) in self._names or _key(name) == "input":
-            name = f"{base}_{(number := number + 1)}"
-        return name
 
     def _step(self, name: str, own: StepSettings, earlier: list[Step]) -> Step:
         member, tool = self._member(own)

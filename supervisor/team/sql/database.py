@@ -10,6 +10,7 @@ from typing import Any
 
 from protocol.models import Json, Part
 from supervisor.core import sheets
+from supervisor.core.names import distinct
 from supervisor.core.tables import columns_of, listing, rows_of
 from supervisor.team.sql.syntax import (
     TABLE_FUNCTIONS,
@@ -92,7 +93,7 @@ def _names(table: str, keys: list[str], spelled: set[str]) -> dict[str, str]:
     """Each key's name in SQL. Of keys that differ only in case, the query's own keeps its name."""
     ranked = sorted(keys, key=lambda key: key not in spelled)
     cleaned = [key.replace("\0", "_") for key in ranked]
-    unique = sheets.distinct(["true", "false", _REST, *map(fold, cleaned)])[3:]
+    unique = distinct(["true", "false", _REST, *map(fold, cleaned)])[3:]
     names = {
         key: name + free[len(name) :]
         for key, name, free in zip(ranked, cleaned, unique, strict=True)
@@ -207,7 +208,7 @@ def _objects(cursor: sqlite3.Cursor, sources: list[Column | None]) -> Iterator[J
         source.key if source and source.key is not None and source.name == label else label
         for (label, *_), source in zip(cursor.description, sources, strict=True)
     ]
-    keys = sheets.distinct(labels)
+    keys = distinct(labels)
     pairs = list(zip(keys, sources, strict=True))
     mends = [(key, mend) for key, s in pairs if (mend := s.restore if s else _computed)]
     rests = [key for key, source in pairs if source and source.key is None]
@@ -228,5 +229,5 @@ def _computed(value: Any) -> Any:
 
 def _unpacked(row: Json, rests: list[str]) -> Json:
     more = [pair for key in rests for pair in (row.pop(key) or {}).items()]
-    keys = sheets.distinct([*row, *(key for key, _ in more)])
+    keys = distinct([*row, *(key for key, _ in more)])
     return dict(zip(keys, [*row.values(), *(value for _, value in more)], strict=True))

@@ -1,0 +1,34 @@
+"""Names of members, steps, results and columns: matched as people type them, and kept apart."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+
+
+def fold(name: str) -> str:
+    """A name without its case and separators, for matching as people type it."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def free(name: str, taken: Container[str], key: Callable[[str], str] = str) -> str:
+    """The name, or else the first of `name_2`, `name_3` and so on whose `key` is not taken."""
+    found, number = name, 1
+    while key(found) in taken:
+        number += 1
+        found = f"{name}_{number}"
+    return found
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with `_2`, `_3` and so on after repeats. Linear, as a file may have thousands."""
+    taken, counts = set(names), Counter[str]()
+
+    def numbered(name: str) -> str:
+        counts[name] += 1
+        if counts[name] == 1:
+            return name
+        while (found := f"{name}_{counts[name]}") in taken:
+            counts[name] += 1
+        return found
+
+    return list(map(numbered, names))
