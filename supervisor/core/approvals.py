@@ -10,7 +10,7 @@ from protocol.errors import Forbidden
 from protocol.models import Json, Part, is_prose, media_type, text_of, timestamp
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller, canonical
-from supervisor.core.inputs import NO, YES, first_data
+from supervisor.core.inputs import first_data, yes_or_no
 from supervisor.core.markdown import escape, pretty
 from supervisor.core.run import Run
 from supervisor.core.sections import fenced
@@ -74,8 +74,7 @@ def own_name(caller: Caller) -> str:
 
 def verdict_in(parts: list[Part]) -> tuple[bool, str] | None:
     """Whether a reply approves, and its reason. Anything that is not plain decides nothing."""
-    data, text = first_data(parts), text_of(parts).strip()
-    said = True if YES.fullmatch(text) else False if NO.fullmatch(text) else None
+    data, said = first_data(parts), yes_or_no(text_of(parts))
     if isinstance(approved := data.get("approve"), bool):
         return (approved, string(data, "reason")) if said in (None, approved) else None
     return (said, "") if said is not None and all(map(is_prose, parts)) else None

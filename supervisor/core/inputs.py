@@ -13,12 +13,19 @@ from protocol.dialects import obj
 from protocol.models import Json, Part, is_plain_data, text_of
 from supervisor.core.names import fold
 
-YES = re.compile(r"(y|yes|yes,? please|ok|okay|true|approved?|confirm(ed)?|go ahead)[.! ]*", re.I)
-NO = re.compile(r"(n|no|no,? thanks|false|declined?|deny|denied|reject(ed)?)[.! ]*", re.I)
-
+_YES = re.compile(
+    r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)(,? (please|go ahead|do it))?[.! ]*",
+    re.I,
+)
+_NO = re.compile(r"(n|no|no,? thanks|false|declined?|deny|denied|reject(ed)?)[.! ]*", re.I)
 _PAIR = re.compile(r"""(?<![^\s,;(])([\w.-]{1,100})=("[^"\n]*"|“[^“”\n]*”|'[^'\n]*'|\S+)""")
 _LINE = re.compile(r"^[ \t*-]{0,8}([\w .-]{1,100}?)[ \t]{0,8}([:=])(.+)")
 _FAULTS = 5
+
+
+def yes_or_no(text: str) -> bool | None:
+    """What a plain yes or no says. Anything more, such as "yes, but not in prod", is None."""
+    return True if _YES.fullmatch(text.strip()) else False if _NO.fullmatch(text.strip()) else None
 
 
 def first_data(parts: list[Part]) -> Json:
@@ -77,8 +84,8 @@ def typed(text: str, field: Json) -> Any:
     own = kinds(field)
     if "string" in own or not own:
         return text
-    if "boolean" in own and (YES.fullmatch(text) or NO.fullmatch(text)):
-        return bool(YES.fullmatch(text))
+    if "boolean" in own and (said := yes_or_no(text)) is not None:
+        return said
     if "array" in own and not text.startswith("["):
         return [typed(item.strip(), obj(field.get("items"))) for item in text.split(",")]
     with contextlib.suppress(ValueError):

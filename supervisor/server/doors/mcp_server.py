@@ -25,7 +25,7 @@ from protocol.errors import A2AError, InvalidParams
 from protocol.models import ACTIVE, WAITING, Json, State, new_id
 from supervisor.core import events as ev
 from supervisor.core.history import History
-from supervisor.core.inputs import NO
+from supervisor.core.inputs import yes_or_no
 from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Asker, Tasks
@@ -126,7 +126,7 @@ class Visit:
         if last and (pause := last.run.pause) and asked.agents in ([], last.run.accepted.named):
             if not pause.approval:
                 return await self._reply(last.run, asked.parts)
-            declines = NO.fullmatch(asked.question.strip())
+            declines = yes_or_no(asked.question) is False
             return await self._reply(last.run, [{"data": {"approve": False}}]) if declines else last
         meta = obj(self._params.get("_meta"))
         about = {"agents": asked.agents, _VIA: meta.get(_VIA)}

@@ -72,13 +72,13 @@ def _merged(forms: Mapping[str, Json]) -> Json:
 
 def _values(form: Json, reply: list[Part]) -> Json | None:
     """The form's values, from data or from text. None if the user declines."""
-    fields, text = form["properties"], text_of(reply).strip()
+    fields, said = form["properties"], inputs.yes_or_no(text_of(reply))
     has_data = any("data" in part for part in reply)
     is_yes_or_no = [field.get("type") for field in fields.values()] == ["boolean"]
-    if inputs.NO.fullmatch(text) and not (has_data or is_yes_or_no):
+    if said is False and not (has_data or is_yes_or_no):
         return None
     given = inputs.in_reply(reply, form)
-    if not (given or has_data or inputs.YES.fullmatch(text)):
+    if not (given or has_data or said):
         raise ValueError(
             "write a line of `name: value` for each field" if fields else "say yes or no"
         )

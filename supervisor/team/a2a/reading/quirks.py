@@ -1,11 +1,11 @@
 """What particular frameworks mean by their artifacts' names, and how they ask and are answered."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from protocol.dialects import obj, objects, string
 from protocol.models import Artifact, Json, Part, is_prose, text_of
+from supervisor.core.inputs import yes_or_no
 from supervisor.team.a2a.reading import asides
 
 # Artifact names, all from CAIPE's agents.
@@ -21,10 +21,6 @@ _INTERRUPT = "Interrupt"  # LangGraph
 _CONFIRMATION = "adk_request_confirmation"  # Google ADK, kagent
 
 _PROMPT_KEYS = ("question", "hint", "prompt", "message")
-_YES = re.compile(
-    r"(y|yes|ok|okay|true|sure|approved?|confirm(ed)?|go ahead)(,? (please|go ahead|do it))?[.! ]*",
-    re.I,
-)
 
 
 def names_activity(name: str) -> bool:
@@ -81,7 +77,7 @@ def shape_reply(asked: list[Part], reply: list[Part]) -> list[Part]:
 
 
 def _is_yes(text: str) -> bool:
-    return bool(_YES.fullmatch(text.strip()))
+    return yes_or_no(text) is True
 
 
 def _allow(call: Json) -> str:
