@@ -37,13 +37,16 @@ def required(schema: Json) -> list[str]:
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
-def field(schema: Json, name: str) -> Json:
-    return obj(obj(schema.get("properties")).get(name))
+def fields(schema: Json) -> dict[str, Json]:
+    return {name: obj(field) for name, field in obj(schema.get("properties")).items()}
+
+
+def choices(field: Json) -> list[Any]:
+    return field["enum"] if isinstance(field.get("enum"), list) else []
 
 
 def defaults(schema: Json) -> Json:
-    fields = obj(schema.get("properties")).items()
-    return {name: field["default"] for name, field in fields if "default" in obj(field)}
+    return {name: field["default"] for name, field in fields(schema).items() if "default" in field}
 
 
 def in_question(parts: list[Part], schema: Json) -> Json:
@@ -55,7 +58,7 @@ def in_reply(parts: list[Part], schema: Json) -> Json:
     """The values in a reply to a form: also JSON as text, `name: value` lines, or a lone value."""
     text = text_of(parts, "\n").strip()
     with contextlib.suppress(ValueError):
-        if (data := obj(codec.loads(text.encode(), 100))).keys() & obj(schema.get("properties")):
+        if (data := obj(codec.loads(text.encode(), 100))).keys() & fields(schema):
             return data
     found: Json = {}
     for line in text.splitlines():  # The value of `name: …` may itself hold `env=prod`.
@@ -63,7 +66,7 @@ def in_reply(parts: list[Part], schema: Json) -> Json:
         whole = _typed_pairs([(key, value.strip()) for key, _, value in pairs], schema)
         found |= whole if whole and pairs[0][1] == ":" else _in_sentence(line, schema) or whole
     found |= first_data(parts)
-    wanted = required(schema) or list(obj(schema.get("properties")))
+    wanted = required(schema) or list(fields(schema))
     if text and not found and len(wanted) == 1:
         return _typed_pairs([(wanted[0], text)], schema)
     return found
@@ -77,8 +80,7 @@ def with_value(text: str, names: Collection[str], value: str) -> str:
 
 def typed(text: str, field: Json) -> Any:
     """A value as it was typed, in its field's type. What does not fit stays text, to be refused."""
-    choices = field["enum"] if isinstance(field.get("enum"), list) else []
-    alike = [c for c in choices if str(c).casefold() == text.casefold()]
+    alike = [c for c in choices(field) if str(c).casefold() == text.casefold()]
     if alike:
         return text if text in alike else alike[0]
     own = kinds(field)
@@ -139,26 +141,6 @@ def describe(found: dict[str, str]) -> str:
     return "; ".join(f"{name}: {why}" if name else why for name, why in found.items())
 
 
-def form(schema: Json, wanted: Collection[str], title: str, note: str = "") -> list[Part]:
-    """A question for some of a schema's fields: in words, and as a schema for a form."""
-    fields = {name: field(schema, name) for name in wanted}
-    lines = [f"- {name}{_hint(field)}" for name, field in fields.items()]
-    how = "the value" if len(fields) == 1 else "a line of `name: value` for each"
-    text = "\n\n".join(
-        filter(None, [note, f"{title} needs:", "\n".join(lines), f"Reply with {how}."])
-    )
-    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
-    asked = {"type": "object", "title": title, "properties": fields, "required": list(fields)}
-    return [{"text": text}, {"data": asked | shared}]
-
-
-def _hint(field: Json) -> str:
-    choices = field["enum"] if isinstance(field.get("enum"), list) else []
-    takes = " or ".join(map(str, choices)) or " or ".join(sorted(kinds(field) - {"string"}))
-    about = " ".join(str(field.get("description", "")).split())
-    return (f" ({takes})" if takes else "") + (f": {about}" if about else "")
-
-
 def kinds(field: Json) -> set[str]:
     options = field.get("anyOf") or field.get("oneOf")
     inner = [obj(option).get("type") for option in options] if isinstance(options, list) else []
@@ -171,10 +153,10 @@ def _in_sentence(text: str, schema: Json) -> Json:
 
 
 def _typed_pairs(pairs: list[tuple[str, str]], schema: Json) -> Json:
-    fields = obj(schema.get("properties"))
-    spelled = {fold(name): name for name in fields}
-    named = ((key if key in fields else spelled.get(fold(key)), text) for key, text in pairs)
-    return {name: typed(text, obj(fields[name])) for name, text in named if name}
+    known = fields(schema)
+    spelled = {fold(name): name for name in known}
+    named = ((key if key in known else spelled.get(fold(key)), text) for key, text in pairs)
+    return {name: typed(text, known[name]) for name, text in named if name}
 
 
 def _unquoted(text: str) -> str:

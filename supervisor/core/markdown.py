@@ -11,6 +11,7 @@ from protocol import codec
 from protocol.dialects import obj, objects
 from protocol.models import Json, Part, is_prose, media_type
 from supervisor.core.sections import closing, fenced
+from supervisor.core.tables import columns_of
 
 
 class Block(NamedTuple):
@@ -101,7 +102,7 @@ def _blocks(title: str, value: Any) -> Iterator[Block]:
 def _columns(value: Any) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(row, dict) for row in value):
         return []
-    columns = list(dict.fromkeys(key for row in value for key in row))
+    columns = columns_of(value)
     is_sparse = len(columns) * len(value) > 10_000 + 20 * sum(map(len, value))
     return [] if len(columns) > 100 or is_sparse else columns
 

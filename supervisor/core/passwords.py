@@ -4,13 +4,14 @@ A message is stored with a mask in their place. A value that a later step needs 
 random marker, which only the memory of the server that heard it can turn back.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from protocol import codec
 from protocol.dialects import obj
 from protocol.models import Json, Message, Part, is_prose, new_id
 from supervisor.core import inputs
+from supervisor.core.nested import leaves, with_leaves
 from supervisor.core.templates import as_text
 
 MASK = "[hidden]"
@@ -18,7 +19,7 @@ MASK = "[hidden]"
 
 def fields_of(schema: Json | None) -> list[str]:
     """The fields that are passwords, or have one somewhere inside."""
-    fields = obj(obj(schema).get("properties")).items()
+    fields = inputs.fields(obj(schema)).items()
     return [name for name, field in fields if _has_password(field, obj(schema), set())]
 
 
@@ -49,34 +50,25 @@ def markers_in(value: object, markers: Collection[str]) -> list[str]:
 
 def revealed(value: Any, secrets: Mapping[str, Any]) -> Any:
     """A copy with each marker turned back into its password."""
-    if not secrets:
-        return value
-    if isinstance(value, dict):
-        return {key: revealed(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [revealed(item, secrets) for item in value]
-    if not isinstance(value, str):
-        return value
-    if value in secrets:
-        return secrets[value]
-    for marker, secret in secrets.items():
-        value = value.replace(marker, as_text(secret))
-    return value
+
+    def reveal(leaf: Any) -> Any:
+        if not isinstance(leaf, str):
+            return leaf
+        if leaf in secrets:  # Alone, it keeps its type.
+            return secrets[leaf]
+        for marker, secret in secrets.items():
+            leaf = leaf.replace(marker, as_text(secret))
+        return leaf
+
+    return with_leaves(value, reveal) if secrets else value
 
 
 def without(text: str, secrets: Collection[Any]) -> str:
     """Words less any password that they quote, unless it is so short that any text may hold it."""
-    for secret in _strings(list(secrets)):
-        text = text.replace(secret, MASK)
+    for _, leaf in leaves(list(secrets)):
+        if len(secret := as_text(leaf)) >= 4:
+            text = text.replace(secret, MASK)
     return text
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-    elif len(text := as_text(value)) >= 4:
-        yield text
 
 
 def _masked(value: Any, fields: Collection[str]) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from protocol import codec
+from supervisor.core.nested import leaves, with_leaves
 
 Lookup = Callable[[str], Any]
 """Gives a placeholder's value."""
@@ -20,11 +21,8 @@ def names_in(template: Any) -> Iterator[str]:
     Raises:
         ValueError: a brace has no partner.
     """
-    if isinstance(template, dict | list):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from names_in(item)
-    elif isinstance(template, str):
-        for piece in _PIECE.finditer(template):
+    for _, leaf in leaves(template):
+        for piece in _PIECE.finditer(leaf) if isinstance(leaf, str) else ():
             if piece[0] in ("{", "}"):
                 raise ValueError(f"a lone {piece[0]}; write {piece[0] * 2} for a brace")
             if piece[1] is not None:
@@ -40,14 +38,14 @@ def fill_text(template: str, lookup: Lookup) -> str:
 
 def fill(template: Any, lookup: Lookup) -> Any:
     """Arguments with their values. One that is just a placeholder keeps its value's type."""
-    if isinstance(template, dict):
-        return {key: fill(item, lookup) for key, item in template.items()}
-    if isinstance(template, list):
-        return [fill(item, lookup) for item in template]
-    if not isinstance(template, str):
-        return template
-    alone = _ALONE.fullmatch(template)
-    return lookup(alone[1].strip()) if alone else fill_text(template, lookup)
+
+    def filled(leaf: Any) -> Any:
+        if not isinstance(leaf, str):
+            return leaf
+        alone = _ALONE.fullmatch(leaf)
+        return lookup(alone[1].strip()) if alone else fill_text(leaf, lookup)
+
+    return with_leaves(template, filled)
 
 
 def as_text(value: Any) -> str:

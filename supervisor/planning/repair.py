@@ -49,7 +49,7 @@ def read(asked: Asked, offers: Mapping[str, Offer], results: Mapping[str, str]) 
     if not (offer := _offer(asked.name, offers)):
         fault = f"There is no tool {asked.name[:64]!r}. Use a name from your list of tools."
         return Reading(None, None, fault, f"the model named an unknown tool {asked.name[:64]!r}")
-    step, own = Step(offer.target, tool_call=asked.id), obj((offer.inputs or {}).get("properties"))
+    step, own = Step(offer.target, tool_call=asked.id), inputs.fields(offer.inputs or {})
     values, note = _object(asked.arguments, own), f"the model sent broken arguments to {step.agent}"
     if values is None and offer.inputs is not None:
         return Reading(offer, step, "The arguments are not a JSON object.", note)
@@ -132,10 +132,10 @@ def _attach(step: Step, names: Any, results: Mapping[str, str]) -> list[str]:
 def _fill(step: Step, offer: Offer, values: Json) -> list[str]:
     """Values in their fields' types. What is still wrong is left out, for the user's form."""
     schema = offer.inputs or {}
-    fields = obj(schema.get("properties"))
+    fields = inputs.fields(schema)
     is_open = offer.tool and schema.get("additionalProperties") is not False
     typed = {
-        key: inputs.typed(value, inputs.field(schema, key)) if isinstance(value, str) else value
+        key: inputs.typed(value, fields.get(key, {})) if isinstance(value, str) else value
         for key, value in values.items()
         if key in fields or is_open
     }

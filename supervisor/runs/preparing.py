@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import anyio
 
 from protocol.models import Json, State
-from supervisor.core import approvals, inputs, passwords
+from supervisor.core import approvals, forms, inputs, passwords
 from supervisor.core import events as ev
 from supervisor.core.markdown import escape
 from supervisor.core.run import Run
@@ -168,7 +168,7 @@ class Preparer:
         fields = {name: {"type": "string", "format": "password"} for name in names}
         is_input = any(state.given.get(run.markers[marker]) == marker for marker in markers)
         note = "A password is never stored, so it is needed again."
-        shown = inputs.form({"properties": fields}, names, state.step.agent, note)
+        shown = forms.ask({"properties": fields}, names, state.step.agent, note)
         kind: ev.Kind = "inputs" if is_input else "form"
         return ev.Paused("", State.INPUT_REQUIRED, [], shown, kind=kind, step=state.id)
 
@@ -204,7 +204,7 @@ async def _tool(member: Member, name: str) -> Tool | None:
 def _takes_text(tool: Tool, wanted: list[str]) -> bool:
     if len(wanted) != 1 or wanted[0] not in _TAKES_TEXT:
         return False
-    return "string" in inputs.kinds(inputs.field(tool.schema, wanted[0]))
+    return "string" in inputs.kinds(inputs.fields(tool.schema).get(wanted[0], {}))
 
 
 def _form(
@@ -213,5 +213,5 @@ def _form(
     if "" in wrong:  # No one field is at fault, so no form can mend it.
         raise CallError(f"wrong values for {title}: {wrong['']}")
     note = f"That will not do. {escape(inputs.describe(wrong))}" if wrong else ""
-    shown = inputs.form(schema, [*wrong, *wanted], title, note)
+    shown = forms.ask(schema, [*wrong, *wanted], title, note)
     return ev.Paused("", State.INPUT_REQUIRED, [], shown, kind=kind, step=state.id)

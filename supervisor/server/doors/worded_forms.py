@@ -14,7 +14,7 @@ def ask(waiting: ev.Waiting, kind: ev.Kind) -> list[Part]:
         return waiting.parts
     needed = inputs.required(schema)
     fields = {name: _noted(obj(own), name in needed) for name, own in schema["properties"].items()}
-    words = inputs.form({"properties": fields}, fields, markdown.escape(waiting.agent))[0]
+    words = forms.ask({"properties": fields}, fields, markdown.escape(waiting.agent))[0]
     return [*(part for part in waiting.parts if not forms.schema_of([part])), words]
 
 

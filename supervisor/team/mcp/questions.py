@@ -48,7 +48,7 @@ def responses(asked: list[Part], reply: list[Part]) -> dict[str, types.ElicitRes
             action="accept",
             content={
                 name: values[label]
-                for name in obj(form.get("properties"))
+                for name in inputs.fields(form)
                 if (label := _label(forms, key, name)) in values
             },
         )
@@ -57,15 +57,15 @@ def responses(asked: list[Part], reply: list[Part]) -> dict[str, types.ElicitRes
 
 
 def _label(forms: Mapping[str, Json], key: str, name: str) -> str:
-    is_shared = sum(name in obj(form.get("properties")) for form in forms.values()) > 1
+    is_shared = sum(name in inputs.fields(form) for form in forms.values()) > 1
     return f"{key}.{name}" if is_shared else name
 
 
 def _merged(forms: Mapping[str, Json]) -> Json:
     properties, required = {}, []
     for key, form in forms.items():
-        for name, field in obj(form.get("properties")).items():
-            properties[label := _label(forms, key, name)] = obj(field)
+        for name, field in inputs.fields(form).items():
+            properties[label := _label(forms, key, name)] = field
             required += [label] if name in inputs.required(form) else []
     return {"type": "object", "properties": properties, "required": required}
 

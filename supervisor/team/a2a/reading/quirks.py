@@ -6,6 +6,7 @@ from typing import Any
 from protocol.dialects import obj, objects, string
 from protocol.models import Artifact, Json, Part, is_prose, text_of
 from supervisor.core.inputs import yes_or_no
+from supervisor.core.nested import leaves
 from supervisor.team.a2a.reading import asides
 
 # Artifact names, all from CAIPE's agents.
@@ -85,17 +86,12 @@ def _allow(call: Json) -> str:
 
 
 def _prompts(value: Any) -> list[str]:
-    found = list(_strings("", value))
+    found = _texts(value)
     return [text for key, text in found if key in _PROMPT_KEYS] or [text for _, text in found]
 
 
-def _strings(key: str, value: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and value:
-        yield key, value
-    elif isinstance(value, dict | list):
-        items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
-        for inner, item in items:
-            yield from _strings(inner, item)
+def _texts(value: Any) -> list[tuple[str, str]]:
+    return [(key, leaf) for key, leaf in leaves(value) if isinstance(leaf, str) and leaf]
 
 
 # Google ADK and kagent
@@ -119,7 +115,7 @@ def _confirmation_lines(confirmation: Json) -> Iterator[str]:
         if not (questions := _questions(call)):
             yield _allow(call)
         for question in questions:
-            choices = ", ".join(text for _, text in _strings("", question.get("choices")))
+            choices = ", ".join(text for _, text in _texts(question.get("choices")))
             yield string(question, "question") + (f" ({choices})" if choices else "")
         if len(questions) > 1:
             yield "Answer each on a line of its own."
