@@ -16,7 +16,7 @@ from supervisor.settings.values import suggest
 from supervisor.settings.workflows import StepSettings, WorkflowSettings
 from supervisor.team.call import Failure, Outcome, Request, Sink
 from supervisor.team.member import Member, Procedure
-from supervisor.team.sql.syntax import SqlError, inspect
+from supervisor.team.sql.syntax import SqlError, needs_of
 from supervisor.team.team import Team
 
 
@@ -153,7 +153,7 @@ class _Reading:
             if not (query := getattr(own, key)):
                 continue
             try:
-                needs = inspect(query)
+                needs = needs_of(query)
             except SqlError as error:
                 raise ValueError(f"{key}: {error}") from None
             values = self._values(own)

@@ -37,10 +37,10 @@ def _answer(request: bytes) -> Json:
     try:
         _send(database.select(**codec.loads(request)))
     except SqlError as error:
-        return {"error": str(error), "plain": error.plain}
+        return {"error": str(error), "quotes_data": error.quotes_data}
     except MemoryError:
         limit = f"the query needs more than {database.MAX_MEMORY >> 20} MB of memory"
-        return {"error": limit, "plain": True, "spent": True}
+        return {"error": limit, "quotes_data": False, "spent": True}
     return {}
 
 

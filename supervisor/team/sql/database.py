@@ -1,4 +1,8 @@
-"""One query, in a database of its own that holds only the results that it names."""
+"""One query, in a database of its own that holds only the results that it names.
+
+Each column is declared with a type of its own. SQLite reports that type for a column that a query
+selects unchanged, which tells us whose values to give back as they were sent.
+"""
 
 import math
 import re
@@ -17,7 +21,7 @@ from supervisor.team.sql.syntax import (
     SqlError,
     Token,
     as_view,
-    fold,
+    caseless,
     quote,
     tokens_of,
 )
@@ -26,9 +30,10 @@ from supervisor.team.sql.values import Column, StandIns
 MAX_MEMORY = 512 * 2**20
 # SQLite allows 2,000 columns. Past this many, those that a query does not name travel as one.
 _WIDTH = 400
+_REST, _REST_TYPE = "(the other columns)", "BLOB_REST"
 _MAX_CELLS = 20_000_000
-_REST = "(the other columns)"
 _VIEW = "(the query)"
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_RECURSIVE, sqlite3.SQLITE_READ)
 _UNSAFE = ("load_extension", "fts3_tokenizer")
 _MISSING = re.compile(r"no such column: (.*)|cannot join using column (.*) - column not", re.S)
 
@@ -41,7 +46,7 @@ def select(sql: str, tables: dict[str, list[Part]], parameters: Json) -> Iterato
     columns = [column for table in layout.values() for column in table]
     given = [Column(name, name, [value]) for name, value in parameters.items()]
     stand_ins = StandIns(columns + given)
-    if any(fold(word.text) == "union" for word in words):  # Values then change columns.
+    if any(caseless(word.text) == "union" for word in words):  # Values then change columns.
         for column in columns:
             column.restore = column.restore or stand_ins.original
     bound = {column.name: column.values[0] for column in given}
@@ -53,33 +58,36 @@ def select(sql: str, tables: dict[str, list[Part]], parameters: Json) -> Iterato
         except sqlite3.Error as error:
             raise SqlError(_explain(str(error), rows)) from None
         sources = {_type(number): column for number, column in enumerate(columns)}
-        sources["BLOB_REST"] = Column(_REST, None, [])
+        sources[_REST_TYPE] = Column(_REST, None, [])
         sql = "".join(_bind(token, stand_ins, bound) for token in tokens)
         database.set_authorizer(_authorize)
         try:
             yield from _objects(database.execute(sql, bound), [sources.get(t) for t in types])
         except sqlite3.Error as error:
-            raise SqlError(f"the query failed: {str(error)[:300]}", plain=False) from None
+            raise SqlError(f"the query failed: {str(error)[:300]}", quotes_data=True) from None
 
 
 def _rows(name: str, parts: list[Part]) -> list[Json]:
     try:
         return rows_of(parts)
     except sheets.Unreadable as error:
-        raise SqlError(f"the CSV file of {name} cannot be read: {error}", plain=False) from None
+        raise SqlError(
+            f"the CSV file of {name} cannot be read: {error}", quotes_data=True
+        ) from None
 
 
 def _columns(table: str, rows: list[Json], words: list[Token]) -> list[Column]:
     """The columns that the query can reach."""
     spelled = {word.name for word in words if word.kind in ("word", "quoted", "string")}
     names = _names(table, columns_of(rows), {w.name for w in words if w.kind != "string"})
-    named = set(map(fold, spelled))
+    named = set(map(caseless, spelled))
     takes_all = "natural" in named or any(
-        (word.text == "*" and before.text != "(") or (fold(before.text), word.name) == ("in", table)
+        (word.text == "*" and before.text != "(")
+        or (caseless(before.text), word.name) == ("in", table)
         for before, word in pairwise(words)
     )
     width = _WIDTH if takes_all else 1
-    keys = {key: None for n, key in enumerate(names) if n < width or fold(names[key]) in named}
+    keys = {key: None for n, key in enumerate(names) if n < width or caseless(names[key]) in named}
     if len(keys) * len(rows) > _MAX_CELLS:
         raise SqlError(f"the query reads more than {_MAX_CELLS:,} cells of {table}")
     columns = [Column(names[key], key, [row.get(key) for row in rows]) for key in keys]
@@ -93,13 +101,13 @@ def _names(table: str, keys: list[str], spelled: set[str]) -> dict[str, str]:
     """Each key's name in SQL. Of keys that differ only in case, the query's own keeps its name."""
     ranked = sorted(keys, key=lambda key: key not in spelled)
     cleaned = [key.replace("\0", "_") for key in ranked]
-    unique = distinct(["true", "false", _REST, *map(fold, cleaned)])[3:]
+    unique = distinct(["true", "false", _REST, *map(caseless, cleaned)])[3:]
     names = {
         key: name + free[len(name) :]
         for key, name, free in zip(ranked, cleaned, unique, strict=True)
     }
     for key in spelled.intersection(keys):
-        if names[key] != key and fold(key) not in ("true", "false"):
+        if names[key] != key and caseless(key) not in ("true", "false"):
             fix = f"write {listing([names[key]])} for {listing([key])}"
             raise SqlError(f"{table} has columns that differ only in case; {fix}")
     return {key: names[key] for key in keys}
@@ -144,36 +152,35 @@ def _resolve(
     An empty table has any column, so it is given those that SQLite's errors ask for.
     """
     database.execute(f"CREATE TEMP VIEW {quote(_VIEW)} AS {as_view(tokens)}")
-    full = [[fold(column.name) for column in columns] for columns in layout.values()]
-    bare = {fold(token.name) for before, token in pairwise(tokens) if before.text != "."}
+    full = [[caseless(column.name) for column in columns] for columns in layout.values()]
+    bare = {caseless(token.name) for before, token in pairwise(tokens) if before.text != "."}
     # Unless it has these too, a subquery on it would take them from the outer table.
     shared = list(dict.fromkeys(name for names in full for name in names if name in bare))
     guess = dict.fromkeys(empty, shared)
     tried = [guess]
     while True:
         for table, names in guess.items():
-            declared = ", ".join(map(quote, names)) or f"{quote(_REST)} BLOB_REST"
+            declared = ", ".join(map(quote, names)) or f"{quote(_REST)} {_REST_TYPE}"
             database.execute(f"DROP TABLE IF EXISTS {quote(table)}")
             database.execute(f"CREATE TABLE {quote(table)} ({declared})")
         try:
             return [row[2] for row in database.execute(f"PRAGMA table_info({quote(_VIEW)})")]
         except sqlite3.Error as error:
-            if not (
-                guess := next((g for g in _mend(guess, str(error), full) if g not in tried), {})
-            ):
+            guess = next((g for g in _next_guesses(guess, str(error), full) if g not in tried), {})
+            if not guess:
                 raise
             tried.append(guess)
 
 
-def _mend(
+def _next_guesses(
     guess: dict[str, list[str]], error: str, full: list[list[str]]
 ) -> Iterator[dict[str, list[str]]]:
     for table, names in guess.items():
         if found := _MISSING.match(error):
-            name = fold(found[2] or found[1].split(".", 1)[-1])
+            name = caseless(found[2] or found[1].split(".", 1)[-1])
             yield guess | {table: names if name in names else [*names, name]}
         elif error.startswith("ambiguous column name: "):
-            name = fold(error.partition(": ")[2])
+            name = caseless(error.partition(": ")[2])
             yield guess | {table: [other for other in names if other != name]}
         elif "same number of result columns" in error:
             yield from (guess | {table: other} for other in [*full, *guess.values()])
@@ -187,6 +194,7 @@ def _explain(error: str, rows: dict[str, list[Json]]) -> str:
 
 
 def _bind(token: Token, stand_ins: StandIns, bound: Json) -> str:
+    """A long number in the query becomes a parameter, with the stand-in of the same number."""
     if token.kind != "number" or (double := stand_ins.literal(token.text)) is None:
         return token.text
     bound[name := f"${len(bound)}"] = double
@@ -194,12 +202,8 @@ def _bind(token: Token, stand_ins: StandIns, bound: Json) -> str:
 
 
 def _authorize(action: int, _table: str | None, function: str | None, *_: str | None) -> int:
-    is_allowed = action in (
-        sqlite3.SQLITE_SELECT,
-        sqlite3.SQLITE_RECURSIVE,
-        sqlite3.SQLITE_READ,
-    ) or (action == sqlite3.SQLITE_FUNCTION and function not in _UNSAFE)
-    return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
+    is_safe_call = action == sqlite3.SQLITE_FUNCTION and function not in _UNSAFE
+    return sqlite3.SQLITE_OK if action in _READING or is_safe_call else sqlite3.SQLITE_DENY
 
 
 def _objects(cursor: sqlite3.Cursor, sources: list[Column | None]) -> Iterator[Json]:
@@ -210,12 +214,12 @@ def _objects(cursor: sqlite3.Cursor, sources: list[Column | None]) -> Iterator[J
     ]
     keys = distinct(labels)
     pairs = list(zip(keys, sources, strict=True))
-    mends = [(key, mend) for key, s in pairs if (mend := s.restore if s else _computed)]
+    readers = [(key, read) for key, s in pairs if (read := s.restore if s else _computed)]
     rests = [key for key, source in pairs if source and source.key is None]
     for values in cursor:
         row = dict(zip(keys, values, strict=True))
-        for key, mend in mends:
-            row[key] = mend(row[key])
+        for key, read in readers:
+            row[key] = read(row[key])
         yield _unpacked(row, rests) if rests else row
 
 

@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 from protocol import codec
 from protocol.models import Json, Part
 from supervisor.core.tables import listing
-from supervisor.team.sql.syntax import SqlError, fold, inspect
+from supervisor.team.sql.syntax import SqlError, caseless, needs_of
 
 _CHILDREN = 4
 _START_TIME = 30
@@ -41,7 +41,7 @@ class Engine:
         Raises:
             SqlError: the query was refused, failed or passed a limit.
         """
-        needs = inspect(sql)
+        needs = needs_of(sql)
         request = {
             "sql": sql,
             "tables": _pick("table", needs.tables, tables, known),
@@ -69,9 +69,9 @@ class Engine:
 
     async def _ask(self, child: "_Child", request: Json) -> list[Json]:
         is_new, child.is_reusable = not child.is_reusable, False
-        if is_new:
+        if is_new:  # Its start does not count against the query's time.
             with anyio.move_on_after(_START_TIME):
-                await run_sync(child.greet, abandon_on_cancel=True)
+                await run_sync(child.wait_until_started, abandon_on_cancel=True)
         with anyio.move_on_after(self._time):
             return await run_sync(child.ask, request, abandon_on_cancel=True)
         raise SqlError(f"the query took longer than {self._time:g} s (limits.sql_time)")
@@ -99,7 +99,7 @@ class _Child:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def greet(self) -> None:
+    def wait_until_started(self) -> None:
         with suppress(ValueError):
             self._output.readline()
 
@@ -114,7 +114,7 @@ class _Child:
                 moved += len(line)
             self.is_reusable = moved < _HEAVY and not said.get("spent")
             if "error" in said:
-                raise SqlError(said["error"], said["plain"])
+                raise SqlError(said["error"], said["quotes_data"])
             return rows
         raise SqlError("the SQL process ended before it answered")
 
@@ -128,10 +128,10 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 def _pick(
     kind: str, names: list[str], given: Mapping[str, Any], known: Collection[str] = ()
 ) -> Json:
-    spellings = {fold(name): name for name in given}
+    spellings = {caseless(name): name for name in given}
     for name in names:
-        if fold(name) not in spellings:
+        if caseless(name) not in spellings:
             there = listing(list(dict.fromkeys([*given, *known])))
             hint = f"the {kind}s are {there}" if there else f"there are no {kind}s"
             raise SqlError(f"no such {kind}: {listing([name])}; {hint}")
-    return {name: given[name if name in given else spellings[fold(name)]] for name in names}
+    return {name: given[name if name in given else spellings[caseless(name)]] for name in names}

@@ -11,7 +11,7 @@ from supervisor.settings.schema import Limits
 from supervisor.team.call import Failure, Outcome, Request, Sink, TableNames, Tables
 from supervisor.team.member import Member
 from supervisor.team.sql.engine import Engine
-from supervisor.team.sql.syntax import SqlError, inspect
+from supervisor.team.sql.syntax import SqlError, needs_of
 
 MENTION = re.compile(r"\s*@sql(?![\w.@/-]):?\s*", re.I)
 """How a text opens that is a query."""
@@ -32,9 +32,9 @@ class SqlMember(Member):
     async def call(self, request: Request, sink: Sink) -> Outcome:
         query = _query_in(text_of(request.parts or [], "\n"))
         try:
-            rows = await self._rows(query, request.tables, request.table_names, request.arguments)
+            rows = await self.query(query, request.tables, request.table_names, request.arguments)
         except SqlError as error:
-            return Failure(str(error), quotes_data=not error.plain)
+            return Failure(str(error), quotes_data=error.quotes_data)
         except CallError as error:
             return Failure(str(error))
         code: Part = {"text": query, "mediaType": "text/x-sql"}
@@ -43,16 +43,8 @@ class SqlMember(Member):
     async def query(
         self, query: str, tables: Tables, names: TableNames, values: Json
     ) -> list[Json]:
-        """The rows of a workflow's own query, which is no call. Raises `CallError`."""
-        try:
-            return await self._rows(query, tables, names, values)
-        except SqlError as error:
-            raise CallError(str(error)) from None
-
-    async def _rows(
-        self, query: str, tables: Tables, names: TableNames, values: Json
-    ) -> list[Json]:
-        found = await tables(wanted := inspect(query).tables)
+        """The rows of a call, or of a workflow's own query. Raises `CallError`."""
+        found = await tables(wanted := needs_of(query).tables)
         others = names() if len(found) < len(wanted) else []
         return await self._engine.query(query, found, values, others)
 

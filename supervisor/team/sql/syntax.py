@@ -7,17 +7,20 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from supervisor.errors import CallError
+
 MAX_LENGTH = 50_000
 TABLE_FUNCTIONS = ("json_each", "json_tree")
 
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
+# SQLite takes all beyond ASCII for letters. Written as a range, they are slow to compile.
+_LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
 _TOKEN = re.compile(
     rf"""(?P<space>[ \t\n\f\r\ufeff]+|--[^\n]*|/\*.*?(?:\*/|\Z))
     |(?P<string>'(?:[^']|'')*+'?)
     |(?P<quoted>"(?:[^"]|"")*+"?|`(?:[^`]|``)*+`?|\[[^\]]*\]?)
-    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?[{_LETTER}0-9]*)
-    |(?P<word>[{_LETTER}][{_LETTER}0-9$]*)
-    |(?P<parameter>[:@$\#][{_LETTER}0-9$]+|\?[0-9]*)
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:{_LETTER}|[0-9])*)
+    |(?P<word>{_LETTER}(?:{_LETTER}|[0-9$])*)
+    |(?P<parameter>[:@$\#](?:{_LETTER}|[0-9$])+|\?[0-9]*)
     |(?P<mark>.)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -25,12 +28,12 @@ _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _CLAUSES = {"select", "values", "where", "group", "having", "window", "order", "limit", "with"}
 
 
-class SqlError(Exception):
-    """A query was refused or failed. It is `plain` if the message can quote no value."""
+class SqlError(CallError):
+    """A query was refused or failed. With `quotes_data`, the message may hold one of its values."""
 
-    def __init__(self, message: str, plain: bool = True) -> None:
+    def __init__(self, message: str, quotes_data: bool = False) -> None:
         super().__init__(message)
-        self.plain = plain
+        self.quotes_data = quotes_data
 
 
 class Needs(NamedTuple):
@@ -51,7 +54,7 @@ class Token(NamedTuple):
         return self.text[1:-1] if quote == "[" else self.text[1:-1].replace(quote * 2, quote)
 
 
-def inspect(query: str) -> Needs:
+def needs_of(query: str) -> Needs:
     """The tables and the `:parameters` that a query reads, each once and in order.
 
     SQLite only parses it here. Resolving its names can take exponential time, so that is left
@@ -64,7 +67,7 @@ def inspect(query: str) -> Needs:
         raise SqlError(f"the query is longer than {MAX_LENGTH:,} characters")
     tokens = tokens_of(query)
     words = [token for token in tokens if token.kind != "space"]
-    if not words or fold(words[0].text) not in ("select", "with") or ("mark", ";") in words:
+    if not words or caseless(words[0].text) not in ("select", "with") or ("mark", ";") in words:
         raise SqlError("a query must be one SELECT, which may start with WITH")
     parameters = [token.text for token in words if token.kind == "parameter"]
     if odd := next((text for text in parameters if text[0] != ":"), None):
@@ -93,7 +96,7 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def fold(name: str) -> str:
+def caseless(name: str) -> str:
     """A name as SQLite compares it: only ASCII letters have a case."""
     return name.translate(_LOWER)
 
@@ -119,11 +122,12 @@ class _Scope:
     read: list[str] = field(default_factory=list)
 
     def outside(self) -> list[str]:
-        return [name for name in self.read if fold(name) not in self.defined]
+        return [name for name in self.read if caseless(name) not in self.defined]
 
 
 def _tables(words: list[Token]) -> list[str]:
-    texts = ["", *(fold(word.text) for word in words), ""]
+    """The names after FROM, JOIN and IN, less those that a WITH around them defines."""
+    texts = ["", *(caseless(word.text) for word in words), ""]
     scopes = [_Scope()]
     for word, before, text, after in zip(words, texts, texts[1:], texts[2:], strict=False):
         scope = scopes[-1]
@@ -138,15 +142,15 @@ def _tables(words: list[Token]) -> list[str]:
         elif text in _CLAUSES or (text == "from" and before != "distinct"):
             scope.clause = text
         elif scope.clause == "with" and before in ("with", "recursive", ","):
-            scope.defined.add(fold(word.name))
+            scope.defined.add(caseless(word.name))
         elif is_source or before == "in":
             scope.read += _source(word.name, after)
-    return list({fold(name): name for name in scopes[0].outside()}.values())
+    return list({caseless(name): name for name in scopes[0].outside()}.values())
 
 
 def _source(name: str, after: str) -> list[str]:
     if after == ".":
         raise SqlError(f"{name}. is not needed: a table is a result's name alone")
-    if after == "(" and fold(name) not in TABLE_FUNCTIONS:
+    if after == "(" and caseless(name) not in TABLE_FUNCTIONS:
         raise SqlError(f"no such table function: {name}; there are json_each and json_tree")
     return [] if after == "(" else [name]

@@ -159,13 +159,13 @@ def test_an_empty_list_has_any_column(select, sql, expected):
 def test_an_error_names_its_cause_and_quotes_no_value(select, sql, message):
     with pytest.raises(SqlError, match=message) as caught:
         select(sql, apps=APPS)
-    assert caught.value.plain
+    assert not caught.value.quotes_data
 
 
-def test_an_error_that_may_quote_a_value_is_not_plain(select):
+def test_an_error_that_may_quote_a_value_says_so(select):
     with pytest.raises(SqlError, match="cart") as caught:
         select("SELECT json_extract('{}', name) FROM apps", apps=APPS)
-    assert not caught.value.plain
+    assert caught.value.quotes_data
 
 
 def test_no_extension_is_loaded(select):

@@ -1,6 +1,6 @@
 import pytest
 
-from supervisor.team.sql.syntax import SqlError, inspect
+from supervisor.team.sql.syntax import SqlError, needs_of
 
 
 @pytest.mark.parametrize(
@@ -23,11 +23,11 @@ from supervisor.team.sql.syntax import SqlError, inspect
     ],
 )
 def test_the_tables_of_a_query_are_found(query, tables):
-    assert inspect(query).tables == (tables.split(",") if isinstance(tables, str) else tables)
+    assert needs_of(query).tables == (tables.split(",") if isinstance(tables, str) else tables)
 
 
 def test_parameters_are_found_outside_strings_and_comments():
-    assert inspect("SELECT :env, ':a', :n + :env -- :b").parameters == ["env", "n"]
+    assert needs_of("SELECT :env, ':a', :n + :env -- :b").parameters == ["env", "n"]
 
 
 @pytest.mark.parametrize(
@@ -57,10 +57,10 @@ def test_parameters_are_found_outside_strings_and_comments():
 )
 def test_anything_but_one_select_is_refused(query):
     with pytest.raises(SqlError) as caught:
-        inspect(query)
-    assert caught.value.plain
+        needs_of(query)
+    assert not caught.value.quotes_data
 
 
 def test_a_query_that_doubles_at_each_step_is_not_expanded():
     steps = "".join(f", t{n + 1} AS (SELECT 1 FROM t{n} a, t{n} b)" for n in range(200))
-    assert inspect(f"WITH t0 AS (SELECT * FROM a){steps} SELECT * FROM t200").tables == ["a"]
+    assert needs_of(f"WITH t0 AS (SELECT * FROM a){steps} SELECT * FROM t200").tables == ["a"]
