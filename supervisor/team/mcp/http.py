@@ -58,7 +58,7 @@ class Http:
         return headers
 
     def redact(self, text: str, headers: Mapping[str, str]) -> str:
-        return self._connection.redact(text, [v for k, v in headers.items() if k in self.forwards])
+        return self._connection.redact(text, headers.values())
 
     @contextlib.asynccontextmanager
     async def open(self, headers: Mapping[str, str]) -> AsyncIterator[Any]:

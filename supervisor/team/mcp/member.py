@@ -6,7 +6,6 @@ import mcp_types as types
 
 from protocol import codec
 from protocol.cards import Card
-from protocol.models import Json
 from supervisor.background import Background
 from supervisor.core.events import Chunk, Reply
 from supervisor.errors import CallError, NotDelivered, ProbeError
@@ -18,7 +17,7 @@ from supervisor.team.call import Asks, Failure, Outcome, Request, Sink
 from supervisor.team.mcp import questions
 from supervisor.team.mcp.http import Http, SessionLost
 from supervisor.team.mcp.replies import reply_of
-from supervisor.team.mcp.session import Session, Turn
+from supervisor.team.mcp.session import Session, ToolOutcome
 from supervisor.team.mcp.sessions import Sessions
 from supervisor.team.mcp.stdio import Stdio
 from supervisor.team.member import Member, Tool
@@ -55,12 +54,12 @@ class McpMember(Member):
 
     async def probe(self) -> list[str]:
         try:
-            async with self._sessions.use({}) as session:
-                offered = [tool.name for tool in session.tools]
+            session = await self._sessions.shared()
         except CallError as error:
             problem = self._transport.redact(str(error), {})
             advised = problem if "; " in problem else f"{problem}; {self._transport.advice}"
             raise ProbeError(advised) from None
+        offered = [tool.name for tool in session.tools]
         for name in self.options.tools or ():
             if name not in offered:
                 raise ProbeError(f"tools: it has no tool {name!r}; {suggest(name, offered)}")
@@ -73,18 +72,18 @@ class McpMember(Member):
     async def call(self, request: Request, sink: Sink) -> Outcome:
         try:
             is_reply = request.pause and request.pause.asked
-            turn = await (self._reply if is_reply else self._ask)(request, sink)
-            if isinstance(turn, CallError):
-                raise turn
-            return turn if isinstance(turn, Asks) else self._read(turn, request, sink)
+            outcome = await (self._reply if is_reply else self._ask)(request, sink)
+            if isinstance(outcome, CallError):
+                raise outcome
+            return outcome if isinstance(outcome, Asks) else self._read(outcome, request, sink)
         except CallError as error:
             reason = self._transport.redact(str(error), request.headers)
             return Failure(reason, undelivered=isinstance(error, NotDelivered))
 
     async def cancel(self, request: Request) -> bool:
         kept = questions.kept_in(request.pause.asked) if request.pause else {}
-        if flight := self._sessions.flight(kept.get("flight", "")):
-            flight.scope.cancel()
+        if call := self._sessions.find(kept.get("call", "")):
+            call.scope.cancel()
         return True
 
     def _read(self, result: types.CallToolResult, request: Request, sink: Sink) -> Reply:
@@ -96,7 +95,7 @@ class McpMember(Member):
             sink.show(Chunk, reply.text)
         return reply
 
-    async def _reply(self, request: Request, sink: Sink) -> Turn:
+    async def _reply(self, request: Request, sink: Sink) -> ToolOutcome:
         assert request.pause
         kept = questions.kept_in(asked := request.pause.asked)
         try:
@@ -106,25 +105,23 @@ class McpMember(Member):
         if "state" in kept:
             state = kept["state"]
             return await self._ask(request, sink, input_responses=responses, request_state=state)
-        if flight := self._sessions.flight(kept["flight"]):
-            flight.answer(responses[""], sink)
-            return await flight.next()
+        if call := self._sessions.find(kept.get("call", "")):
+            call.respond(responses[""], sink)
+            return await call.next()
         return CallError("it no longer waits for this reply; ask again")
 
-    async def _ask(self, request: Request, sink: Sink, **more: object) -> Turn:
+    async def _ask(self, request: Request, sink: Sink, **more: object) -> ToolOutcome:
         attached = {"a2a-supervisor/attached": request.attached} if request.attached else {}
         meta = {**request.metadata, **request.trace, **attached}
-        call = {"name": request.tool, "arguments": request.arguments, "meta": meta, **more}
-        turn = await self._send(request, sink, call)
-        return await self._send(request, sink, call) if isinstance(turn, SessionLost) else turn
-
-    async def _send(self, request: Request, sink: Sink, call: Json) -> Turn:
-        headers = self._transport.headers(request)
-        async with self._sessions.use(headers) as session:
-            flight = session.begin(sink, self._limits.wait + self.options.timeout, call)
-        if isinstance(turn := await flight.next(), SessionLost):
+        params = {"name": request.tool, "arguments": request.arguments, "meta": meta, **more}
+        lifetime = self._limits.wait + self.options.timeout
+        for _ in range(2):  # A server that has forgotten the session has not run the tool.
+            async with self._sessions.use(self._transport.headers(request)) as session:
+                call = await session.begin(sink, lifetime, params)
+            if not isinstance(outcome := await call.next(), SessionLost):
+                break
             session.retire()
-        return turn
+        return outcome
 
     def _adopt(self, session: Session) -> None:
         kept = self.options.tools

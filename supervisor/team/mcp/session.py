@@ -1,5 +1,6 @@
 """One connection to a server, and the calls under way on it."""
 
+import asyncio
 import contextvars
 import math
 from collections.abc import Callable, Mapping
@@ -23,72 +24,71 @@ MAX_TOOLS = 2000
 _US = types.Implementation(name="a2a-supervisor", version="1")
 _FORMS = types.ElicitationCapability(form=types.FormElicitationCapability())
 
-Turn = types.CallToolResult | Asks | CallError
+ToolOutcome = types.CallToolResult | Asks | CallError
 
-_flight: contextvars.ContextVar["Flight | None"] = contextvars.ContextVar("flight", default=None)
+_current: contextvars.ContextVar["ToolCall | None"] = contextvars.ContextVar("call", default=None)
 
 
-class Flight:
+class ToolCall:
     """One `tools/call`. An older server keeps it open while its question waits for the user."""
 
-    def __init__(self, sink: Sink) -> None:
-        self.id, self.sink, self.scope = new_id(), sink, anyio.CancelScope()
-        self.is_asking = False
-        self._turns: list[Turn] = []
-        self._response = types.ElicitResult(action="cancel")
-        self._turned, self._answered = anyio.Event(), anyio.Event()
+    def __init__(self, sink: Sink, lifetime: float) -> None:
+        self.id, self.is_asking, self._sink = new_id(), False, sink
+        self.scope = anyio.CancelScope(deadline=anyio.current_time() + lifetime)
+        self.outcomes = asyncio.Queue[ToolOutcome]()
+        self._responses = asyncio.Queue[types.ElicitResult]()
         self._one_question = anyio.Lock()
 
-    def tell(self, turn: Turn) -> None:
-        self._turns.append(turn)
-        self._turned.set()
-
-    async def next(self) -> Turn:
+    async def next(self) -> ToolOutcome:
         """Cancelling this cancels the call."""
         try:
-            while not self._turns:
-                self._turned = anyio.Event()
-                await self._turned.wait()
+            return await self.outcomes.get()
         except anyio.get_cancelled_exc_class():
             self.scope.cancel()
             raise
-        return self._turns.pop(0)
 
-    def answer(self, response: types.ElicitResult, sink: Sink) -> None:
-        self._response, self.sink, self.is_asking = response, sink, False
-        self._answered.set()
+    def respond(self, response: types.ElicitResult, sink: Sink) -> None:
+        self._sink, self.is_asking = sink, False
+        self._responses.put_nowait(response)
 
     async def elicit(self, params: types.ElicitRequestParams) -> types.ElicitResult:
         async with self._one_question:
-            self.is_asking, self._answered = True, anyio.Event()
-            self.tell(questions.ask({"": params}, flight=self.id))
-            await self._answered.wait()
-            return self._response
+            # A queue of its own, so that a late response to an earlier question is not taken.
+            self.is_asking, self._responses = True, asyncio.Queue()
+            self.outcomes.put_nowait(questions.ask({"": params}, call=self.id))
+            return await self._responses.get()
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         if not self.is_asking:
             count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
-            self.sink.show(Activity, (message or count)[:1000])
+            self._sink.show(Activity, (message or count)[:1000])
 
 
 class Session:
     client: Client
     _group: TaskGroup
 
-    def __init__(self, transport: Http | Stdio, headers: Mapping[str, str], mode: str) -> None:
-        self._transport, self._headers, self.mode = transport, headers, mode
-        self.flights: dict[str, Flight] = {}
+    def __init__(
+        self,
+        transport: Http | Stdio,
+        headers: Mapping[str, str],
+        mode: str,
+        on_change: Callable[[], None],
+    ) -> None:
+        """`on_change` is called when the server says that its tools have changed."""
+        self._transport, self._headers, self._on_change = transport, headers, on_change
+        self.mode = mode
+        self.calls: dict[str, ToolCall] = {}
         self.tools: list[types.Tool] = []
-        self.on_change: Callable[[], None] = lambda: None
-        """Called when the server says that its tools have changed."""
         self.failure: CallError | None = None
         """Why it has ended, or is ending."""
         self.opened, self.ended = anyio.Event(), anyio.Event()
         self.is_announced = self.is_retired = False
         self._scope = anyio.CancelScope()
 
-    async def run(self, patience: float) -> None:
+    async def run(self) -> None:
         """Connect, list the tools, and stay until `stop`, or until the server goes."""
+        patience = self._transport.patience
         self._scope.deadline = anyio.current_time() + patience
         try:
             with self._scope:
@@ -99,10 +99,16 @@ class Session:
             self.failure = self.failure or explain(error)
         finally:
             self.failure = self.failure or CallError("the supervisor is stopping")
-            for flight in self.flights.values():
-                flight.tell(self.failure)
+            for call in self.calls.values():
+                call.outcomes.put_nowait(self.failure)
             self.opened.set()
             self.ended.set()
+
+    async def ready(self) -> None:
+        """Raises `NotDelivered` if it could not be opened, or has ended."""
+        await self.opened.wait()
+        if self.failure:
+            raise NotDelivered(str(self.failure))
 
     def stop(self, why: str) -> None:
         self.failure = self.failure or CallError(why)
@@ -111,7 +117,7 @@ class Session:
     def retire(self) -> None:
         """Stop once its calls are over."""
         self.is_retired = True
-        if not self.flights:
+        if not self.calls:
             self.stop("the session is over")
 
     async def list_tools(self) -> None:
@@ -127,14 +133,12 @@ class Session:
                 return
         raise CallError(f"it lists more than {MAX_TOOLS} tools or pages")
 
-    def begin(self, sink: Sink, lifetime: float, call: Json) -> Flight:
-        if self.failure:
-            raise NotDelivered(str(self.failure))
-        flight = Flight(sink)
-        flight.scope.deadline = anyio.current_time() + lifetime
-        self.flights[flight.id] = flight
-        self._group.start_soon(self._fly, flight, call)
-        return flight
+    async def begin(self, sink: Sink, lifetime: float, params: Json) -> ToolCall:
+        await self.ready()
+        call = ToolCall(sink, lifetime)
+        self.calls[call.id] = call
+        self._group.start_soon(self._hold, call, params)
+        return call
 
     async def _serve(self) -> None:
         self.client = Client(
@@ -153,22 +157,22 @@ class Session:
             self.opened.set()
             await anyio.sleep_forever()
 
-    async def _fly(self, flight: Flight, call: Json) -> None:
-        _flight.set(flight)
-        with flight.scope:
+    async def _hold(self, call: ToolCall, params: Json) -> None:
+        _current.set(call)
+        with call.scope:
             try:
-                flight.tell(await self._call(flight, call))
+                call.outcomes.put_nowait(await self._call(call, params))
             except Exception as error:
-                flight.tell(explain(error))
-        del self.flights[flight.id]
+                call.outcomes.put_nowait(explain(error))
+        del self.calls[call.id]
         if self.is_retired:
-            await anyio.sleep(0.1 if flight.scope.cancel_called else 0)  # For the cancel to go.
+            await anyio.sleep(0.1 if call.scope.cancel_called else 0)  # For the cancel to go.
             self.retire()
 
-    async def _call(self, flight: Flight, call: Json) -> Turn:
+    async def _call(self, call: ToolCall, params: Json) -> ToolOutcome:
         while True:
             result = await self.client.session.call_tool(
-                **call, progress_callback=flight.progress, allow_input_required=True
+                **params, progress_callback=call.progress, allow_input_required=True
             )
             if isinstance(result, types.CallToolResult):
                 return result
@@ -176,15 +180,15 @@ class Session:
                 asked = {key: request.params for key, request in result.input_requests.items()}
                 return questions.ask(asked, state=result.request_state)
             # It wants nothing but to be asked how the work goes.
-            call = call | {"input_responses": None, "request_state": result.request_state}
+            params = params | {"input_responses": None, "request_state": result.request_state}
             await anyio.sleep(0.25)
 
     async def _elicit(
         self, context: Any, params: types.ElicitRequestParams
     ) -> types.ElicitResult | types.ErrorData:
         """An older server's question names no call. It must never reach the wrong user."""
-        own = _flight.get()
-        candidates = [own] if own else [f for f in self.flights.values() if not f.is_asking]
+        own = _current.get()
+        candidates = [own] if own else [c for c in self.calls.values() if not c.is_asking]
         if len(candidates) != 1:
             message = "several calls are under way, and the question does not say whose it is"
             return types.ErrorData(code=types.INVALID_REQUEST, message=message)
@@ -192,7 +196,7 @@ class Session:
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self.on_change()
+            self._on_change()
 
 
 def explain(error: BaseException) -> CallError:

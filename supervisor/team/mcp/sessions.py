@@ -9,12 +9,12 @@ import anyio
 from supervisor.background import Background
 from supervisor.errors import CallError, NotDelivered
 from supervisor.team.mcp.http import Http, SessionLost
-from supervisor.team.mcp.session import Flight, Session, explain
+from supervisor.team.mcp.session import Session, ToolCall, explain
 from supervisor.team.mcp.stdio import Exited, Stdio
 
 LIST_TIME = 10
-_FIRST_PAUSE, _LAST_PAUSE = 0.25, 30
-_WORTH_WAITING = 2
+_FIRST_PAUSE, _LAST_PAUSE = 0.25, 30  # Before a process that has ended is started again.
+_WORTH_WAITING = 2  # A call sits out so short a pause, and fails at once in a longer one.
 
 
 class Sessions:
@@ -36,31 +36,27 @@ class Sessions:
 
     @contextlib.asynccontextmanager
     async def use(self, headers: Mapping[str, str]) -> AsyncIterator[Session]:
-        """An open session. It may hold its user's state, so one with their headers is theirs alone.
-
-        Raises:
-            NotDelivered: none could be opened.
-        """
+        """A session. It may hold its user's state, so one with their headers is theirs alone."""
         if not headers:
-            yield await self._share()
+            yield await self.shared()
             return
         session = self._start(headers, "auto")
         try:
-            yield await _opened(session)
+            yield session
         finally:
             session.retire()
 
-    def flight(self, flight_id: str) -> Flight | None:
-        return next((s.flights[flight_id] for s in self._all if flight_id in s.flights), None)
+    def find(self, call_id: str) -> ToolCall | None:
+        return next((s.calls[call_id] for s in self._all if call_id in s.calls), None)
 
     async def check(self) -> None:
         """List the tools again, and give up a session that cannot."""
         was_open = self._shared if self._shared and self._shared.opened.is_set() else None
         with contextlib.suppress(NotDelivered):
-            if (session := await self._share()) is was_open:
+            if (session := await self.shared()) is was_open:
                 await self._list(session)
             if session.is_retired:
-                await self._share()
+                await self.shared()
 
     def suspect(self) -> None:
         """A call has timed out, so the server may be hanging."""
@@ -75,7 +71,8 @@ class Sessions:
             for session in sessions:
                 await session.ended.wait()
 
-    async def _share(self) -> Session:
+    async def shared(self) -> Session:
+        """The open session of all who send no headers. Raises `NotDelivered` if there is none."""
         old = self._shared
         if not old or old.failure or old.is_retired:
             if old and self._next_start - time.monotonic() > _WORTH_WAITING:
@@ -90,7 +87,7 @@ class Sessions:
                 self._shared = self._start({}, "legacy")
             session = self._shared or session
         try:
-            await _opened(session)
+            await session.ready()
         except NotDelivered as error:
             self._on_trouble(error)
             raise
@@ -102,8 +99,7 @@ class Sessions:
     def _start(self, headers: Mapping[str, str], mode: str, old: Session | None = None) -> Session:
         if self._is_closed:
             raise NotDelivered("the supervisor is stopping")
-        session = Session(self._transport, headers, mode)
-        session.on_change = self._check_soon
+        session = Session(self._transport, headers, mode, self._check_soon)
         self._all.add(session)
         # In the background, since a slow start must outlast the call that wanted it.
         self._background.spawn(self._keep, session, old)
@@ -115,7 +111,7 @@ class Sessions:
             await old.ended.wait()
             await anyio.sleep(0 if self._is_closed else max(self._next_start - time.monotonic(), 0))
         began = time.monotonic()
-        await session.run(self._transport.patience)
+        await session.run()
         self._all.discard(session)
         if is_process:
             was_steady = session.is_announced and time.monotonic() - began > _LAST_PAUSE
@@ -139,7 +135,7 @@ class Sessions:
             self._on_trouble(error)
         if isinstance(self._transport, Http):
             session.retire()
-        elif self._is_suspect or not session.flights:  # Otherwise it may just be busy.
+        elif self._is_suspect or not session.calls:  # Otherwise it may just be busy.
             self._is_suspect = False
             session.stop(f"it was started again: {error}")
 
@@ -152,10 +148,3 @@ class Sessions:
         if not self._is_check_due:
             self._is_check_due = True
             self._background.spawn(check)
-
-
-async def _opened(session: Session) -> Session:
-    await session.opened.wait()
-    if session.failure:
-        raise NotDelivered(str(session.failure))
-    return session
