@@ -19,6 +19,7 @@ from supervisor.errors import CallError, NotDelivered
 from supervisor.settings.members import AgentSettings, HttpOptions, McpSettings
 from supervisor.team.a2a.connection import Connection
 from supervisor.team.call import Request
+from supervisor.team.mcp.decimals import MARK, unmarked
 
 _SENT = ("accept", "content-type", "last-event-id")
 _REFUSALS = {
@@ -83,7 +84,8 @@ class _Wire(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         own = {k: v for k, v in request.headers.items() if k in _SENT or k.startswith("mcp-")}
-        headers, body = {**self._headers, **own}, await request.aread() or None
+        own = {k: v.removeprefix(MARK) for k, v in own.items()}  # One may repeat an argument.
+        headers, body = {**self._headers, **own}, unmarked(await request.aread()) or None
         with _as_httpx_error():
             response = await self._connection.request(request.method, self._url, headers, body)
             if request.method == "POST" and (refusal := _refusal(response, own)):

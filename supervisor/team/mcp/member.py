@@ -15,6 +15,7 @@ from supervisor.settings.schema import Limits
 from supervisor.settings.values import suggest
 from supervisor.team.call import Asks, Failure, Outcome, Request, Sink
 from supervisor.team.mcp import questions
+from supervisor.team.mcp.decimals import marked
 from supervisor.team.mcp.http import Http, SessionLost
 from supervisor.team.mcp.replies import reply_of
 from supervisor.team.mcp.session import Session, ToolOutcome
@@ -111,9 +112,9 @@ class McpMember(Member):
         return CallError("it no longer waits for this reply; ask again")
 
     async def _ask(self, request: Request, sink: Sink, **more: object) -> ToolOutcome:
-        attached = {"a2a-supervisor/attached": request.attached} if request.attached else {}
+        attached = {"a2a-supervisor/attached": dict(request.attached)} if request.attached else {}
         meta = {**request.metadata, **request.trace, **attached}
-        params = {"name": request.tool, "arguments": request.arguments, "meta": meta, **more}
+        params = marked({"name": request.tool, "arguments": request.arguments, "meta": meta}) | more
         lifetime = self._limits.wait + self.options.timeout
         for _ in range(2):  # A server that has forgotten the session has not run the tool.
             async with self._sessions.use(self._transport.headers(request)) as session:

@@ -11,6 +11,7 @@ from protocol.models import Json, Part, State, text_of
 from supervisor.core import inputs
 from supervisor.errors import CallError
 from supervisor.team.call import Asks
+from supervisor.team.mcp.decimals import marked
 
 
 def ask(requests: Mapping[str, object], **kept: str | None) -> Asks:
@@ -47,7 +48,7 @@ def responses(asked: list[Part], reply: list[Part]) -> dict[str, types.ElicitRes
         key: types.ElicitResult(
             action="accept",
             content={
-                name: values[label]
+                name: marked(values[label])
                 for name in inputs.fields(form)
                 if (label := _label(forms, key, name)) in values
             },
@@ -91,4 +92,4 @@ def _values(form: Json, reply: list[Part]) -> Json | None:
 
 def _whole(value: Any) -> Any:
     """The official A2A clients send every number as a float."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if type(value) is float and value.is_integer() else value

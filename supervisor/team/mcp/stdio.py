@@ -26,6 +26,7 @@ from supervisor.errors import CallError, NotDelivered
 from supervisor.observe import logs
 from supervisor.settings.members import CommandSettings
 from supervisor.team.call import Request
+from supervisor.team.mcp.decimals import unmarked
 
 # Its input closes however we die, and it then ends the server and all that the server started.
 _WATCHDOG = ["/bin/sh", "-c", 'read _; kill -s KILL -- "-$0"']
@@ -154,7 +155,7 @@ async def _write(process: Process, messages: ObjectReceiveStream[SessionMessage]
     with contextlib.suppress(anyio.BrokenResourceError, OSError):  # The reader tells of its exit.
         async for sent in messages:
             body = sent.message.model_dump(by_alias=True, exclude_unset=True)
-            await process.stdin.send(codec.dumps(body) + b"\n")
+            await process.stdin.send(unmarked(codec.dumps(body)) + b"\n")
 
 
 async def _ask_to_stop(process: Process) -> None:

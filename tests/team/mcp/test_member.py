@@ -314,6 +314,31 @@ async def test_data_comes_once_with_all_its_digits(world):
     assert reply.parts == [{"data": {"result": ["a", "b"]}}]
 
 
+@pytest.mark.parametrize("transport", ["stdio", "HTTP"])
+async def test_a_server_is_sent_each_digit_of_a_long_decimal(world, transport):
+    wire, exact = world.folder / "wire", '{"n":[0.10000000000000000001,19.90,1e999]}'
+
+    def tapped(app):
+        async def tap(scope, receive, send):
+            async def heard():
+                message = await receive()
+                with wire.open("ab") as file:
+                    file.write(message.get("body", b""))
+                return message
+
+            await app(scope, heard, send)
+
+        return tap
+
+    piped = {"command": ["sh", "-c", f'tee {wire} | "$@"', "sh", *rough()["command"]]}
+    is_http = transport == "HTTP"
+    server = await start(world, await python_http(world, wrap=tapped) if is_http else piped)
+    value = codec.loads(exact.encode())
+    request = {"attached": {"rows": [{"data": value}]}, "metadata": {"m": value}}
+    assert isinstance(await server.call("headers" if is_http else "pid", request, a=value), Reply)
+    await until(lambda: wire.read_text().count(exact) == 3)
+
+
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(SettingsError, match=r"agents.x: an MCP server needs the extra \[mcp\]"):
