@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, quantiles
 
+from protocol.cards import Skill
 from supervisor.planning.routing.embeddings import Embedder, EmbeddingRouter
-from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.profiles import Profile
 from supervisor.planning.routing.router import Router
-from supervisor.planning.routing.words import WordRouter
 
 LEFT_OUT = -1
 
@@ -42,11 +42,11 @@ def read_team(folder: Path) -> list[Profile]:
     profiles = []
     for name, agent in tomllib.loads((folder / "team.toml").read_text("utf-8"))["agents"].items():
         card = json.loads((folder / agent["card"]).read_bytes())
-        topics = tuple(
-            Topic(s["name"], s["description"], tuple(s["tags"]), tuple(s.get("examples", ())))
+        skills = tuple(
+            Skill("", s["name"], s["description"], tuple(s["tags"]), tuple(s.get("examples", ())))
             for s in card["skills"]
         )
-        profiles.append(Profile(name, card["name"], card["description"], topics))
+        profiles.append(Profile(name, card["name"], card["description"], skills))
     return profiles
 
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="score the other two thirds")
     arguments = parser.parse_args()
     routers: dict[str, Callable[[Sequence[Profile]], Router]] = {
-        "words": WordRouter,
+        "words": Router,
         "embeddings": partial(EmbeddingRouter, embedder=Embedder(arguments.model)),
     }
     runs = {

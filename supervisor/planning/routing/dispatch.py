@@ -1,27 +1,22 @@
 """The configured router, kept in step with the team's cards."""
 
-import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from anyio import to_thread
+from anyio import Lock, to_thread
 
 from supervisor.core.caller import Caller
 from supervisor.core.run import Turn
 from supervisor.errors import MissingExtra, SettingsError
-from supervisor.planning.routing.profiles import Profile, Topic, abridged
+from supervisor.planning.routing.profiles import Profile, abridged, profiles_of
 from supervisor.planning.routing.router import Choice, Router
 from supervisor.planning.routing.talk import agrees, asks, is_small_talk, leans_back
-from supervisor.planning.routing.words import WordRouter
 from supervisor.settings.schema import Settings
 from supervisor.team.member import Member
 from supervisor.team.team import Team
-
-if TYPE_CHECKING:
-    from supervisor.planning.routing.embeddings import Embedder
-
 
 T = TypeVar("T")
 
@@ -38,40 +33,46 @@ class Route:
 
 
 class Dispatcher:
+    _router: Router
+
     def __init__(self, team: Team, settings: Settings) -> None:
-        self._team = team
-        self._kind = settings.router
-        self._embedder = _embedder(settings) if self._kind == "embeddings" else None
-        self._router: Router | None = None
+        self._team, self._kind = team, settings.router
+        self._new_router = _by_embeddings(settings) if self._kind == "embeddings" else Router
         self._built_from: object = None
-        self._building = asyncio.Lock()
+        self._building = Lock()
 
     def candidates(self, caller: Caller) -> list[Member]:
-        """The agents that may be chosen for a caller who named none."""
-        return [agent for agent in self._team.open_to(caller) if not agent.options.explicit_only]
+        """The members that may be chosen for a caller who named none."""
+        return [m for m in self._team.open_to(caller) if not m.options.explicit_only]
 
     def unknown(self, caller: Caller) -> list[str]:
         """The candidates that have only a name to be chosen by."""
-        agents = self.candidates(caller)
-        return [a.name for a in agents if not (a.card or a.description or a.examples or a.tools)]
+        members = self.candidates(caller)
+        return [m.name for m in members if not (m.card or m.description or m.examples or m.tools)]
 
     async def route(self, question: str, caller: Caller, earlier: Sequence[Turn] = ()) -> Route:
-        members = {agent.name: agent for agent in self._team.open_to(caller)}
-        agents = [agent for agent in members.values() if not agent.procedure]
+        members = {member.name: member for member in self._team.open_to(caller)}
+        agents = [member for member in members.values() if not member.procedure]
         names = [agent.name for agent in agents if not agent.options.explicit_only]
-        last, judged = last_asked(earlier), []
-        if self._kind != "all" and (len(agents) != 1 or len(members) > 1):
-            judged = await self._judge(question, members, earlier)
-        if self._kind == "all" or (len(agents) == 1 and not judged):
-            why = "every agent is asked" if self._kind == "all" else "the only agent"
-        elif not judged and is_small_talk(question):
+        last = last_asked(earlier)
+        context = f"{last.question}\n{question}"
+        is_foregone = self._kind == "all" or len(agents) == len(members) == 1
+        if not is_foregone and (choices := await self._judge(question, members, earlier)):
+            return replace(await self._settle(choices, members, context), is_judged=True)
+        if self._kind == "all":
+            why = "every agent is asked"
+        elif len(agents) == 1:
+            why = "the only agent"
+        elif is_small_talk(question):
             return Route(is_small_talk=True)
-        else:  # With no card known, it is an outage and not a misfit.
-            why = "no agent's card is known" if not judged and self.unknown(caller) == names else ""
-        leans = bool(why and last.agents) and leans_back(question)
-        choices = [Choice(name, why, question, leans) for name in names] if why else judged
-        route = await self._settle(choices, members, f"{last.question}\n{question}")
-        return replace(route, is_judged=not why)
+        elif self.unknown(caller) == names:  # It is an outage, and not a misfit.
+            why = "no agent's card is known"
+        else:
+            return Route(is_judged=True)
+        leans = bool(last.agents) and leans_back(question)
+        return await self._settle(
+            [Choice(n, why, question, leans) for n in names], members, context
+        )
 
     async def named(
         self, names: Sequence[str], question: str, earlier: Sequence[Turn] = ()
@@ -79,7 +80,7 @@ class Dispatcher:
         """Those that the user named. A member with tools gets the one that fits best."""
         leans, choices = bool(earlier) and leans_back(question), []
         for name in names:
-            tool = (agent := self._team.get(name)) and await self._best_tool(agent, question)
+            tool = (member := self._team.get(name)) and await self._best_tool(member, question)
             choices.append(Choice(tool or name, "named by the user", question, leans))
         return choices
 
@@ -99,14 +100,14 @@ class Dispatcher:
         previous = [name for name in last.agents if name in members and not members[name].procedure]
         if previous and last is earlier[-1] and asks(last) and agrees(question):
             return [Choice(name, "agrees to its question", leans=True) for name in previous]
-        among = {name for agent in members.values() for name in _names(agent)}
+        among = {name for member in members.values() for name in _names(member)}
         choices = await self._ask(lambda router: router.choose(question, among, previous))
         if last.agents and not previous and choices and leans_back(choices[0].clause):
             return [replace(choice, leans=True) for choice in choices]
         return choices
 
-    async def _best_tool(self, agent: Member, question: str) -> str | None:
-        _, *tools = _names(agent)
+    async def _best_tool(self, member: Member, question: str) -> str | None:
+        _, *tools = _names(member)
         if len(tools) > 1:
             tools = await self._ask(lambda router: router.rank(question, tools))
         return next(iter(tools), None)
@@ -115,40 +116,32 @@ class Dispatcher:
         self, choices: list[Choice], members: dict[str, Member], context: str
     ) -> Route:
         """Set aside what only a mention may call, and give each member with tools a tool."""
-        owners = {name: agent for agent in members.values() for name in _names(agent)} | members
+        owners = {name: member for member in members.values() for name in _names(member)} | members
         route = Route()
         for choice in choices:
-            agent = owners[choice.agent]
-            if agent.options.explicit_only:
+            member = owners[choice.agent]
+            if member.options.explicit_only:
                 route.explicit.append(choice.agent)
-            elif not agent.tools or choice.agent not in members:
+            elif not member.tools or choice.agent not in members:
                 route.choices.append(choice)
-            elif not any(owners[c.agent] is agent for c in choices if c is not choice):
-                tool = await self._best_tool(agent, choice.clause or context)
-                route.choices.append(replace(choice, agent=tool or agent.name))
+            elif not any(owners[c.agent] is member for c in choices if c is not choice):
+                tool = await self._best_tool(member, choice.clause or context)
+                route.choices.append(replace(choice, agent=tool or member.name))
         return route
 
     async def _ask(self, work: Callable[[Router], T]) -> T:
-        router = await self._current()
-        return await to_thread.run_sync(work, router) if self._embedder else work(router)
-
-    async def _current(self) -> Router:
-        cards = [(agent.name, agent.card, agent.tools) for agent in self._team]
-        if self._router is None or cards != self._built_from:
+        cards = [(member.name, member.card, member.tools) for member in self._team]
+        if cards != self._built_from:
             async with self._building:
-                if self._router is None or cards != self._built_from:
-                    profiles = [profile for agent in self._team for profile in _profiles(agent)]
+                if cards != self._built_from:
+                    profiles = [profile for member in self._team for profile in profiles_of(member)]
                     self._router = await to_thread.run_sync(self._build, profiles)
                     self._built_from = cards
-        return self._router
+        is_slow = self._kind == "embeddings"
+        return await to_thread.run_sync(work, self._router) if is_slow else work(self._router)
 
     def _build(self, profiles: list[Profile]) -> Router:
-        profiles = [abridged(profile, len(profiles)) for profile in profiles]
-        if self._embedder is None:
-            return WordRouter(profiles)
-        from supervisor.planning.routing.embeddings import EmbeddingRouter
-
-        return EmbeddingRouter(profiles, self._embedder)
+        return self._new_router([abridged(profile, len(profiles)) for profile in profiles])
 
 
 def last_asked(earlier: Sequence[Turn]) -> Turn:
@@ -156,27 +149,15 @@ def last_asked(earlier: Sequence[Turn]) -> Turn:
     return next((turn for turn in reversed(earlier) if turn.agents), Turn())
 
 
-def _names(agent: Member) -> list[str]:
-    return [agent.name, *(f"{agent.name}.{tool}" for tool in agent.tools or ())]
+def _names(member: Member) -> list[str]:
+    return [member.name, *(f"{member.name}.{tool}" for tool in member.tools or ())]
 
 
-def _profiles(agent: Member) -> Iterator[Profile]:
-    card, options = agent.card, agent.options
-    topics = [
-        Topic(s.name, s.description, s.tags, s.examples) for s in (card.skills if card else ())
-    ]
-    if options.examples:
-        topics.append(Topic(examples=tuple(options.examples)))
-    yield Profile(agent.name, card.name if card else "", agent.description, tuple(topics))
-    for name, tool in (agent.tools or {}).items():
-        yield Profile(f"{agent.name}.{name}", name, tool.description, is_tool=True)
-
-
-def _embedder(settings: Settings) -> "Embedder":
+def _by_embeddings(settings: Settings) -> Callable[[Sequence[Profile]], Router]:
     try:
-        from supervisor.planning.routing.embeddings import Embedder
+        from supervisor.planning.routing.embeddings import Embedder, EmbeddingRouter
 
-        return Embedder(settings.embedding_model)
+        return partial(EmbeddingRouter, embedder=Embedder(settings.embedding_model))
     except ImportError:
         raise MissingExtra('router = "embeddings"', "embeddings") from None
     except ValueError as error:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from supervisor.planning.routing.profiles import Profile
 from supervisor.planning.routing.router import Choice, Router, Scores
 from supervisor.planning.routing.text import MAX_CHARACTERS, Passage, name_words
-from supervisor.planning.routing.words import WordRouter
 
 Array = NDArray[np.float32]
 
@@ -81,11 +80,13 @@ class Embedder:
 
 
 class EmbeddingRouter(Router):
+    """It blends nearness in meaning with the words' score, for the scripts that its model reads."""
+
     bar = (0.125, 0.04)
 
     def __init__(self, profiles: Sequence[Profile], embedder: Embedder) -> None:
         self._embedder = embedder
-        self._by_words = WordRouter(profiles)
+        self._by_words = Router(profiles)
         self.index = self._by_words.index
         self._cards = {profile.name: _Card(profile, embedder) for profile in profiles}
 
@@ -135,11 +136,11 @@ class _Card:
         name = " ".join(name_words(profile.title or profile.name))
         groups = [[f"{name}: {profile.description}" if profile.description else name]]
         stated = list(groups[0])
-        for topic in profile.topics:
-            said = filter(None, (topic.name, topic.description, *topic.tags))
+        for skill in profile.skills:
+            said = filter(None, (skill.name, skill.description, *skill.tags))
             heading = ", ".join(dict.fromkeys(said))
-            if texts := list(filter(None, (heading, *topic.examples))):
-                self.labels.append(f'its skill "{topic.name}"' if topic.name else "its examples")
+            if texts := list(filter(None, (heading, *skill.examples))):
+                self.labels.append(f'its skill "{skill.name}"' if skill.name else "its examples")
                 groups.append(texts)
                 stated += filter(None, [heading])
         sums = np.array([np.sum([embedder.embed(text) for text in group], 0) for group in groups])

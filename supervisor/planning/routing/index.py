@@ -27,13 +27,14 @@ _RIVALS = 600  # Over the team's size, how many others a sample corrects. It bou
 class WordIndex:
     def __init__(self, profiles: Sequence[Profile]) -> None:
         cards = {profile.name: list(_samples(profile)) for profile in profiles}
-        self.examples = {p.name: sum(len(t.examples) for t in p.topics) for p in profiles}
+        self.examples = {p.name: sum(len(s.examples) for s in p.skills) for p in profiles}
+        """How many each agent's card has."""
         self._known = {
             agent: {key for words in samples for word in words for key in _keys(word)}
             for agent, samples in cards.items()
         }
         self.chatty = {
-            p.name for p in profiles for t in p.topics if any(map(is_small_talk, t.examples))
+            p.name for p in profiles for s in p.skills if any(map(is_small_talk, s.examples))
         }
         """The agents whose own examples have small talk."""
         self._subjects = {profile.name: _subjects(profile) for profile in profiles}
@@ -120,9 +121,9 @@ def _samples(profile: Profile) -> Iterator[list[str]]:
     """The words of each text on a card. In a description, small words say nothing."""
     yield list(dict.fromkeys([*_name(profile), *_spellings(profile)]))
     yield Passage(profile.description).content
-    for topic in profile.topics:
-        yield Passage(" ".join((topic.name, topic.description, *topic.tags))).content
-        yield from map(text.words, topic.examples)
+    for skill in profile.skills:
+        yield Passage(" ".join((skill.name, skill.description, *skill.tags))).content
+        yield from map(text.words, skill.examples)
 
 
 def _name(profile: Profile) -> list[str]:
@@ -142,10 +143,10 @@ def _subjects(profile: Profile) -> set[str]:
     """The stems that say what an agent is for, unlike a city that one example mentions."""
     said = [profile.description, *_name(profile)]
     recurring: set[str] = set()
-    for topic in profile.topics:
-        said += (topic.name, topic.description, *topic.tags)
-        uses = Counter(root for example in topic.examples for root in _stems(example))
-        recurring.update(root for root, n in uses.items() if n >= max(2, len(topic.examples) / 2))
+    for skill in profile.skills:
+        said += (skill.name, skill.description, *skill.tags)
+        uses = Counter(root for example in skill.examples for root in _stems(example))
+        recurring.update(root for root, n in uses.items() if n >= max(2, len(skill.examples) / 2))
     return recurring | _stems(" ".join(said))
 
 

@@ -1,7 +1,11 @@
 """What a router knows of each agent, workflow and tool."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
+
+from protocol.cards import Card, Skill
+from supervisor.team.member import Member
 
 MAX_TEXT = 1000
 MAX_CARD = 20_000
@@ -12,16 +16,6 @@ _LEAST = 50  # What any text counts as, since each costs a turn of the embedding
 
 
 @dataclass(frozen=True)
-class Topic:
-    """One thing an agent does: a skill of its card, or the examples in its settings."""
-
-    name: str = ""
-    description: str = ""
-    tags: tuple[str, ...] = ()
-    examples: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Profile:
     """All that is known of what an agent is for."""
 
@@ -29,9 +23,18 @@ class Profile:
     title: str = ""
     """The name on its card, which may differ from the name the team knows it by."""
     description: str = ""
-    topics: tuple[Topic, ...] = ()
+    skills: tuple[Skill, ...] = ()
     is_tool: bool = False
     """Its name is no more than words: "search" in a question does not call on a tool so named."""
+
+
+def profiles_of(member: Member) -> Iterator[Profile]:
+    """Its own, in which the examples in its settings are one more skill, and its tools'."""
+    card, examples = member.card or Card(), tuple(member.options.examples)
+    skills = (*card.skills, Skill(examples=examples)) if examples else card.skills
+    yield Profile(member.name, card.name, member.description, skills)
+    for name, tool in (member.tools or {}).items():
+        yield Profile(f"{member.name}.{name}", name, tool.description, is_tool=True)
 
 
 def abridged(profile: Profile, team_size: int) -> Profile:
@@ -44,16 +47,16 @@ def abridged(profile: Profile, team_size: int) -> Profile:
         left -= max(len(taken), least)
         return taken
 
-    description, topics = take(profile.description), []
-    for topic in profile.topics:
+    description, skills = take(profile.description), []
+    for skill in profile.skills:
         if left > 0:
-            name, about = take(topic.name), take(topic.description, 0)
-            topics.append(Topic(name, about, tuple(take(tag, 0) for tag in topic.tags[:50])))
-    examples: list[list[str]] = [[] for _ in topics]
-    given = (topic.examples[: MAX_CARD // _LEAST] for topic in profile.topics[: len(topics)])
+            name, about = take(skill.name), take(skill.description, 0)
+            skills.append(Skill("", name, about, tuple(take(tag, 0) for tag in skill.tags[:50])))
+    examples: list[list[str]] = [[] for _ in skills]
+    given = (skill.examples[: MAX_CARD // _LEAST] for skill in profile.skills[: len(skills)])
     for turn in zip_longest(*given, fillvalue=""):
         for own, example in zip(examples, turn, strict=True):
             if example and left > 0:
                 own.append(take(example))
-    kept = (replace(t, examples=tuple(own)) for t, own in zip(topics, examples, strict=True))
-    return replace(profile, title=profile.title[:100], description=description, topics=(*kept,))
+    kept = (replace(s, examples=tuple(own)) for s, own in zip(skills, examples, strict=True))
+    return replace(profile, title=profile.title[:100], description=description, skills=(*kept,))

@@ -1,18 +1,18 @@
-"""Choosing agents from what their cards say. Routers score differently, and share these rules."""
+"""Choosing agents from what their cards say. Every router has these rules."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from supervisor.planning.routing.index import WordIndex
+from supervisor.planning.routing.profiles import Profile
 from supervisor.planning.routing.talk import is_small_talk, refers_back
 from supervisor.planning.routing.text import Passage, read
 
 Scores = Mapping[str, float]
-Parts = Sequence[tuple[Passage, Scores]]
-
+Clauses = Sequence[tuple[Passage, Scores]]
+"""Each with how well each agent fits it."""
 
 _RIVAL = 0.6  # How much the fit of the agents already chosen counts against a newcomer.
 _FRAGMENT = 0.055  # The lead that a newcomer needs in a clause that is not itself a request.
@@ -29,18 +29,21 @@ class Choice:
     """The question is about the last turn's results."""
 
 
-class Router(ABC):
-    """Built from a team's profiles, and again whenever they change. Safe to share by threads."""
+class Router:
+    """It scores by the words that a question shares with a card. Safe to share by threads."""
 
-    bar: tuple[float, float]
+    bar = (0.025, 0.052)
     """What a bare card must score to fit, and how fast that rises with a card's examples."""
-    index: WordIndex
 
-    @abstractmethod
-    def score(self, passage: Passage, team: Sequence[str]) -> Scores: ...
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self.index = WordIndex(profiles)
 
-    @abstractmethod
-    def explain(self, passage: Passage, agent: str) -> str: ...
+    def score(self, passage: Passage, team: Sequence[str]) -> Scores:
+        return self.index.score(passage, team)
+
+    def explain(self, passage: Passage, agent: str) -> str:
+        shared = self.index.shared(passage, agent)
+        return f"matches {', '.join(shared[:4])}" if shared else "phrased like its examples"
 
     def is_new_subject(self, passage: Passage, agent: str, previous: Sequence[str]) -> bool:
         return self.index.is_new_subject(passage, agent, previous)
@@ -57,21 +60,18 @@ class Router(ABC):
             team, previous = [agent for agent in team if agent in self.index.chatty], ()
         whole, clauses = read(question)
         clauses = [clause for clause in clauses if not is_small_talk(clause.text)]
-        parts = [(clause, self._fits(clause, team)) for clause in clauses]
+        scored = [(clause, self._fits(clause, team)) for clause in clauses]
         named = self.index.named(whole).intersection(team)
-        chosen = named.union(self._select(self._fits(whole, team), parts, len(team)))
+        chosen = named.union(self._select(self._fits(whole, team), scored, len(team)))
 
         last = [agent for agent in dict.fromkeys(previous) if agent in team]
-        if last and not named and whole.is_elliptical:
-            moved_on = any(self.is_new_subject(whole, agent, last) for agent in chosen)
-            if not moved_on:
-                return [
-                    Choice(agent, "follows up on its last answer", leans=True) for agent in last
-                ]
+        may_follow_up = last and not named and whole.is_elliptical
+        if may_follow_up and not any(self.is_new_subject(whole, agent, last) for agent in chosen):
+            return [Choice(agent, "follows up on its last answer", leans=True) for agent in last]
 
         placed = []
         for agent in chosen:
-            number = _clause_of(agent, chosen - {agent}, parts)
+            number = _clause_of(agent, chosen - {agent}, scored)
             passage = clauses[number] if clauses and len(chosen) > 1 else whole
             offset = next(map(passage.words.index, self.index.shared(passage, agent)), 0)
             reason = "named in the question" if agent in named else self.explain(passage, agent)
@@ -97,7 +97,7 @@ class Router(ABC):
         """How far above its bar each agent is, of those that have anything in common with it."""
         return {a: score - self._bars[a] for a, score in self.score(passage, team).items()}
 
-    def _select(self, whole: Scores, parts: Parts, team_size: int) -> list[str]:
+    def _select(self, whole: Scores, scored: Clauses, team_size: int) -> list[str]:
         """The best agent for the whole, and one more for each clause that it serves badly."""
         chosen = [agent for agent in _best(whole) if whole[agent] >= 0]
         crowding = _CROWD * math.log(max(team_size / 7, 1))
@@ -108,19 +108,23 @@ class Router(ABC):
             needed = crowding + (0 if clause.is_request else _FRAGMENT)
             return trust * (fits[agent] - _RIVAL * rival) - needed
 
-        claims = [(clause, fits, agent) for clause, fits in parts for agent in _best(fits)]
+        claims = [(clause, fits, agent) for clause, fits in scored for agent in _best(fits)]
         while leads := [(lead(*claim), claim[2]) for claim in claims if claim[2] not in chosen]:
             if max(leads)[0] < 0:
                 break
             chosen.append(max(leads)[1])
         # A blend of two subjects can look like a third, which then is best for no clause.
-        leaders = {a for _, fits in parts for a in _best({a: fits[a] for a in chosen if a in fits})}
+        leaders = {
+            a for _, fits in scored for a in _best({a: fits[a] for a in chosen if a in fits})
+        }
         return [agent for agent in chosen if agent in leaders] or chosen
 
 
-def _clause_of(agent: str, others: Collection[str], parts: Parts) -> int:
+def _clause_of(agent: str, others: Collection[str], scored: Clauses) -> int:
     """The number of the first clause that is clearly this agent's."""
-    leads = [fits.get(agent, -1) - max([0, *(fits.get(a, 0) for a in others)]) for _, fits in parts]
+    leads = [
+        fits.get(agent, -1) - max([0, *(fits.get(a, 0) for a in others)]) for _, fits in scored
+    ]
     best = max(leads, default=0)
     return next((i for i, lead in enumerate(leads) if lead >= min(best, best / 2)), 0)
 

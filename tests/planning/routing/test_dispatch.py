@@ -1,10 +1,12 @@
+import asyncio
+
 import pytest
 
 from protocol.cards import Card, Skill
 from supervisor.core.caller import Caller
 from supervisor.core.run import Turn
 from supervisor.planning.routing.dispatch import Dispatcher
-from supervisor.planning.routing.profiles import MAX_CARD, MAX_TEAM, Profile, Topic, abridged
+from supervisor.planning.routing.profiles import MAX_CARD, MAX_TEAM, Profile, abridged
 from supervisor.settings.schema import Settings
 from supervisor.team.member import Tool
 from supervisor.team.team import Team
@@ -130,6 +132,17 @@ async def test_a_lone_member_or_a_follow_up_gets_a_tool_and_new_tools_are_notice
     assert await chosen(router, "show the board") == ["jira.sprint"]
 
 
+def test_questions_at_once_wait_for_a_changed_team_in_any_event_loop():
+    router = dispatcher(jira := Listed("jira", tools=JIRA), Listed("apps", "Lists apps"))
+
+    async def twice():
+        return await asyncio.gather(*(chosen(router, "list the apps") for _ in range(2)))
+
+    assert asyncio.run(twice()) == [["apps"]] * 2
+    jira.tools = {}
+    assert asyncio.run(twice()) == [["apps"]] * 2
+
+
 async def test_a_card_of_a_megabyte_is_read_in_part_and_still_routes():
     big = Listed("big")
     filler = tuple(f"word{n} " * 100 for n in range(1000))
@@ -140,7 +153,7 @@ async def test_a_card_of_a_megabyte_is_read_in_part_and_still_routes():
 @pytest.mark.parametrize("team_size", [1, 400])
 @pytest.mark.parametrize("text", ["x", "x" * 5000], ids=len)
 def test_what_is_read_of_a_card_has_a_limit(text, team_size):
-    topic = Topic(text, text, (text,) * 100, (text,) * 1000)
-    read = abridged(Profile("a", "", text, (topic,) * 1000), team_size)
-    texts = [s for t in read.topics for s in (t.name, t.description, *t.tags, *t.examples)]
+    skill = Skill("", text, text, (text,) * 100, (text,) * 1000)
+    read = abridged(Profile("a", "", text, (skill,) * 1000), team_size)
+    texts = [s for t in read.skills for s in (t.name, t.description, *t.tags, *t.examples)]
     assert 0 < len(read.description + "".join(texts)) <= min(MAX_CARD, MAX_TEAM / team_size)

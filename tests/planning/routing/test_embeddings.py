@@ -3,17 +3,18 @@ from pathlib import Path
 import pytest
 from huggingface_hub import hf_hub_download
 
+from protocol.cards import Skill
 from supervisor.planning.routing.embeddings import DEFAULT_MODEL, Embedder, EmbeddingRouter
-from supervisor.planning.routing.profiles import Profile, Topic
+from supervisor.planning.routing.profiles import Profile
 
 TEAM = [
     Profile("weather", description="Gives weather forecasts for any city"),
     Profile("travel", description="Books flights and hotels"),
     Profile(
         "bank",
-        topics=(
-            Topic("Balances", examples=("What is my balance?", "How much is in my savings?")),
-            Topic("Cards", examples=("Freeze my card", "I lost my card in Paris")),
+        skills=(
+            Skill(name="Balances", examples=("What is my balance?", "How much is in my savings?")),
+            Skill(name="Cards", examples=("Freeze my card", "I lost my card in Paris")),
         ),
     ),
 ]

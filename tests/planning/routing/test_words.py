@@ -4,37 +4,43 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from supervisor.planning.routing.profiles import Profile, Topic
-from supervisor.planning.routing.router import Choice
-from supervisor.planning.routing.words import WordRouter
+from protocol.cards import Skill
+from supervisor.planning.routing.profiles import Profile
+from supervisor.planning.routing.router import Choice, Router
 
 PLATFORM = [
     Profile(
         "argocd",
         description="Deployments and applications",
-        topics=(Topic("Apps", examples=("List all apps", "Sync the payments app to staging")),),
+        skills=(
+            Skill(name="Apps", examples=("List all apps", "Sync the payments app to staging")),
+        ),
     ),
     Profile(
         "rag",
         description="Knowledge base search",
-        topics=(Topic("Search", tags=("docs",), examples=("What is the policy on backups?",)),),
+        skills=(
+            Skill(name="Search", tags=("docs",), examples=("What is the policy on backups?",)),
+        ),
     ),
     Profile(
         "github",
         description="Repositories and pull requests",
-        topics=(Topic("Repos", examples=("Get info for acme/widgets", "Who merged last week?")),),
+        skills=(
+            Skill(name="Repos", examples=("Get info for acme/widgets", "Who merged last week?")),
+        ),
     ),
 ]
 OFFICE = [
     Profile("revenue", description="Answers questions about revenue and sales"),
     Profile("expenses", description="Answers questions about expenses and costs"),
     Profile("travel", description="Books flights and hotels"),
-    Profile("ops", topics=(Topic("Incidents", tags=("alerts", "outage")),)),
+    Profile("ops", skills=(Skill(name="Incidents", tags=("alerts", "outage")),)),
 ]
 
 
 def route(team: Sequence[Profile], question: str, *previous: str) -> list[str]:
-    choices = WordRouter(team).choose(question, {profile.name for profile in team}, previous)
+    choices = Router(team).choose(question, {profile.name for profile in team}, previous)
     return [choice.agent for choice in choices]
 
 
@@ -96,7 +102,7 @@ def test_an_unrelated_question_is_no_follow_up(question: str) -> None:
 
 
 def test_only_agents_among_those_offered_are_chosen() -> None:
-    router = WordRouter(PLATFORM)
+    router = Router(PLATFORM)
     assert router.choose("ask github about pull requests", {"rag", "stranger"}) == []
     assert [c.agent for c in router.choose("why?", {"rag"}, ["github", "rag"])] == ["rag"]
 
@@ -108,7 +114,7 @@ def test_a_name_counts_however_it_is_written(name: str, spelling: str) -> None:
 
 
 def test_the_reason_says_what_matched() -> None:
-    assert WordRouter(OFFICE).choose("revenue, and a hotel", {"revenue", "travel"}) == [
+    assert Router(OFFICE).choose("revenue, and a hotel", {"revenue", "travel"}) == [
         Choice("revenue", "named in the question"),
         Choice("travel", "matches hotel"),
     ]
@@ -145,7 +151,7 @@ def test_a_request_at_either_end_of_megabytes_is_found() -> None:
 
 def test_an_empty_team_or_card_is_harmless() -> None:
     assert route([], "anything") == []
-    assert route([Profile("_", topics=(Topic(examples=("",)),))], "anything") == []
+    assert route([Profile("_", skills=(Skill(examples=("",)),))], "anything") == []
 
 
 @settings(deadline=None, database=None)
