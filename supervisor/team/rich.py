@@ -1,14 +1,9 @@
 """What an in-process agent is given, and what it may give back."""
 
-import base64
-import mimetypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
-from protocol import codec
 from protocol.models import Json, Part, is_plain_data, text_of
 
 
@@ -83,46 +78,3 @@ class RichReply:
             raise TypeError(
                 "files and images must each be a File(name, content) or File(name, url=)"
             )
-
-
-def contents_of(reply: RichReply) -> tuple[list[Part], list[Part], Json]:
-    """A reply's attachments, its named extras and its metadata, sharing no object with it."""
-    code = Code(reply.code) if isinstance(reply.code, str) else reply.code
-    values = [reply.data, code, *reply.images, *reply.files]
-    named: list[Part] = []
-    for name, value in reply.artifacts.items():
-        # A file name keeps a string apart from the reply's own text.
-        part: Part = {"text": value, "filename": name} if isinstance(value, str) else _part(value)
-        named.append({**part, "metadata": {"artifact_name": name}})
-    metadata: Json = dict(reply.metadata)
-    if reply.source_documents:
-        metadata["source_documents"] = list(reply.source_documents)
-    return [_part(value) for value in values if value is not None], named, _copy(metadata)
-
-
-def _part(value: Any) -> Part:
-    if isinstance(value, Code):
-        return {"text": value.text, "mediaType": f"text/x-{value.language.lower()}"}
-    if not isinstance(value, File):
-        return {"data": _copy(value)}
-    media = value.media_type or mimetypes.guess_type(value.name)[0] or "application/octet-stream"
-    if value.url is not None:
-        return {"url": value.url, "filename": value.name, "mediaType": media}
-    raw = base64.b64encode(value.content or b"").decode()
-    return {"raw": raw, "filename": value.name, "mediaType": media}
-
-
-def _copy(value: Any) -> Any:
-    exact = (codec.ExactFloat,)
-    plain = msgspec.to_builtins(codec.mend(value), builtin_types=exact, enc_hook=_builtin)
-    return codec.loads(codec.dumps(plain))
-
-
-def _builtin(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")

@@ -1,4 +1,4 @@
-"""A supervisor's agents: found by name, and kept up to date in the background."""
+"""A supervisor's members: found by name, and kept up to date in the background."""
 
 import contextlib
 import hashlib
@@ -19,7 +19,7 @@ from supervisor.team.member import Member
 from supervisor.team.sql.member import SqlMember
 
 _FIRST_CARD = 3
-"""Seconds from an agent's start in which questions wait for the first attempt at its card."""
+"""Seconds from a member's start in which questions wait for the first attempt at its card."""
 _RETRY = 1.0
 
 
@@ -29,25 +29,27 @@ class Team:
         self.identity = _digest(settings.name)
         """The same for each replica, and different for another supervisor: it reveals cycles."""
         self._card_refresh = settings.card_refresh
-        self._agents: list[Member] = []
+        self._members: list[Member] = []
         self._by_name: dict[str, Member] = {}
         self._first_attempts: dict[anyio.Event, float] = {}
+        """Each is set once a member has been asked for its card, and has a deadline."""
         self._live: Background | None = None
 
     def __iter__(self) -> Iterator[Member]:
-        return iter(self._agents)
+        return iter(self._members)
 
-    def add(self, agent: Member) -> None:
-        if not agent.name.isprintable() or not fold(agent.name):
-            raise SettingsError(f"{agent.name!r} cannot be an agent's name; use letters and digits")
-        if agent.unnamed:
-            agent.name = agent.alias = free(agent.name, self._by_name, fold)
-        if fold(agent.name) in self._by_name:
-            raise SettingsError(f"two agents are named {agent.name!r}; rename one")
-        self._agents.append(agent)
-        self.identity = _digest(self.identity + agent.name + agent.address)
-        self._by_name[fold(agent.name)] = agent
-        self._start(agent)
+    def add(self, member: Member) -> None:
+        if not member.name.isprintable() or not fold(member.name):
+            fix = "use letters and digits"
+            raise SettingsError(f"{member.name!r} cannot be an agent's name; {fix}")
+        if member.unnamed:
+            member.name = member.alias = free(member.name, self._by_name, fold)
+        if fold(member.name) in self._by_name:
+            raise SettingsError(f"two agents are named {member.name!r}; rename one")
+        self._members.append(member)
+        self.identity = _digest(self.identity + member.name + member.address)
+        self._by_name[fold(member.name)] = member
+        self._start(member)
 
     def get(self, name: str) -> Member | None:
         """The built-in `sql` has its name unless one of the team's own has taken it."""
@@ -82,22 +84,22 @@ class Team:
         return found.schema if found else None
 
     def open_to(self, caller: Caller) -> list[Member]:
-        return [agent for agent in self._agents if agent.admits(caller)]
+        return [member for member in self._members if member.admits(caller)]
 
     @contextlib.asynccontextmanager
     async def connected(self, background: Background) -> AsyncIterator[None]:
         self._live = background
         try:
-            for agent in self._agents:
-                self._start(agent)
+            for member in self._members:
+                self._start(member)
             yield
         finally:
             self._live = None
             self._first_attempts.clear()
             with anyio.CancelScope(shield=True):
                 async with anyio.create_task_group() as group:
-                    for agent in (*self._agents, self.sql):
-                        group.start_soon(agent.close)
+                    for member in (*self._members, self.sql):
+                        group.start_soon(member.close)
 
     async def settled(self) -> None:
         """Wait, briefly, for the first attempt at each card."""
@@ -106,38 +108,38 @@ class Team:
                 await attempt.wait()
             self._first_attempts.pop(attempt, None)
 
-    def _start(self, agent: Member) -> None:
+    def _start(self, member: Member) -> None:
         if background := self._live:
-            agent.start(background)
+            member.start(background)
             attempt, earlier = anyio.Event(), next(reversed(self._first_attempts), None)
             self._first_attempts[attempt] = time.monotonic() + _FIRST_CARD
-            background.spawn(self._keep_fresh, agent, attempt, earlier)
+            background.spawn(self._keep_fresh, member, attempt, earlier)
 
     async def _keep_fresh(
-        self, agent: Member, attempt: anyio.Event, earlier: anyio.Event | None
+        self, member: Member, attempt: anyio.Event, earlier: anyio.Event | None
     ) -> None:
-        await agent.refresh()
-        if earlier and agent.unnamed:  # Of two cards with one name, the first listed keeps it.
+        await member.refresh()
+        if earlier and member.unnamed:  # Of two cards with one name, the first listed keeps it.
             with anyio.move_on_after(_FIRST_CARD - 1):
                 await earlier.wait()
         while True:
-            self._take_card_name(agent)
+            self._take_card_name(member)
             attempt.set()
             due = time.monotonic() + self._card_refresh
             while time.monotonic() < due:
                 await anyio.sleep(min(_RETRY, self._card_refresh))
-                self._take_card_name(agent)
-                if agent.problem:
+                self._take_card_name(member)  # A call may have fetched the card.
+                if member.problem:
                     break
-            await agent.refresh()
+            await member.refresh()
 
-    def _take_card_name(self, agent: Member) -> None:
-        if agent.unnamed and agent.card:
-            agent.unnamed = False
-            name = re.sub(r"[^\w-]+", "_", agent.card.name).strip("_-").lower()[:60]
-            if name and fold(name) != fold(agent.name):  # The old name goes on working.
-                agent.name = free(name, self._by_name, fold)
-                self._by_name[fold(agent.name)] = agent
+    def _take_card_name(self, member: Member) -> None:
+        if member.unnamed and member.card:
+            member.unnamed = False
+            name = re.sub(r"[^\w-]+", "_", member.card.name).strip("_-").lower()[:60]
+            if name and fold(name) != fold(member.name):  # The old name goes on working.
+                member.name = free(name, self._by_name, fold)
+                self._by_name[fold(member.name)] = member
 
 
 def _digest(text: str) -> str:

@@ -26,7 +26,7 @@ class Workflow(Member):
     def __init__(self, name: str, settings: WorkflowSettings, team: Team) -> None:
         """Raises `SettingsError`, naming the workflow and the step."""
         try:
-            procedure = Procedure(_schema(settings.inputs), _Reading(settings, team).steps())
+            procedure = Procedure(_schema(settings.inputs), _StepReader(settings, team).steps())
         except ValueError as error:
             raise SettingsError(f"workflows.{name}: {error}") from None
         options = settings.model_dump(include={"description", "examples", "allow", "explicit_only"})
@@ -58,8 +58,8 @@ def _schema(fields: dict[str, Json]) -> Json:
     return schema
 
 
-class _Reading:
-    """Each method raises `ValueError` at a mistake."""
+class _StepReader:
+    """Steps from their settings, with all that each waits for. A mistake raises `ValueError`."""
 
     def __init__(self, settings: WorkflowSettings, team: Team) -> None:
         self._settings, self._team = settings, team

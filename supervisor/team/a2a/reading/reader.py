@@ -32,8 +32,8 @@ from supervisor.team.a2a.reading.display import Kind
 from supervisor.team.a2a.reading.gaps import ArtifactGap, Loss, Transcript
 from supervisor.team.a2a.reading.live import Live
 from supervisor.team.a2a.reading.made import Made, weigh
-from supervisor.team.a2a.reading.notes import Distinct, Notes
 from supervisor.team.a2a.reading.speech import Updates
+from supervisor.team.notes import Distinct, Notes
 
 
 class ReplyReader:
