@@ -27,11 +27,11 @@ class Conclusion:
 
     def metadata(self, plans: Sequence[Planned]) -> Json:
         """The run's token usage, fallbacks, and unknown and added agents, where there are any."""
-        steps: list[Planned | Conclusion] = [*plans, self]
+        rounds: list[Planned | Conclusion] = [*plans, self]
         usage: Counter[str] = Counter()
-        for step in steps:
-            usage.update(step.usage)
-        fallback = "; ".join(step.fallback for step in steps if step.fallback)
+        for round_ in rounds:
+            usage.update(round_.usage)
+        fallback = "; ".join(round_.fallback for round_ in rounds if round_.fallback)
         unknown = [name for plan in plans for name in plan.unavailable]
         about = {"usage": dict(usage), "model_fallback": fallback, "agents_unavailable": unknown}
         about["synthesis_added"] = self.added

@@ -46,11 +46,11 @@ class Offer:
     def description(self) -> str:
         if self.tool:
             return (self.tool.description or self.target)[:_MAX_DESCRIPTION]
-        agent = self.member
-        lines = [agent.description or agent.name]
-        if agent.card and not agent.options.description:
-            lines += [f"- {skill.name}: {skill.description}" for skill in agent.card.skills[:20]]
-        lines += [f"Example: {example}" for example in agent.examples[:3]]
+        member = self.member
+        lines = [member.description or member.name]
+        if member.card and not member.options.description:
+            lines += [f"- {skill.name}: {skill.description}" for skill in member.card.skills[:20]]
+        lines += [f"Example: {example}" for example in member.examples[:3]]
         return "\n".join(lines)[:_MAX_DESCRIPTION]
 
     @property
@@ -62,11 +62,8 @@ class Offer:
             return _object(ours, ["question"])
         written = codec.dumps(self.inputs)
         own = json.loads(written) if len(written) <= MAX_SCHEMA else {}
-        properties = obj(own.get("properties"))
-        return own | {
-            "type": "object",
-            "properties": properties if self.tool else ours | properties,
-        }
+        properties = ({} if self.tool else ours) | obj(own.get("properties"))
+        return own | {"type": "object", "properties": properties}
 
 
 @dataclass(frozen=True)
@@ -76,6 +73,7 @@ class Briefing:
     offers: dict[str, Offer]
     """All that it may call, by name."""
     shown: list[str]
+    """The names of those that it is told of."""
     advice: str = ""
 
     def name_of(self, target: str) -> str:
@@ -91,7 +89,7 @@ def offers_of(members: Iterable[Member], sql: Member | None) -> dict[str, Offer]
             suffix = hashlib.sha256(offer.target.encode()).hexdigest()[:6]
             name = f"agent_{name.strip('_')[:48]}_{suffix}"
         offers[name] = offer
-    return dict(sorted(offers.items(), key=lambda item: item[1].is_sql))
+    return offers
 
 
 def _named(members: Iterable[Member]) -> Iterator[tuple[str, Offer]]:

@@ -112,33 +112,35 @@ class Planner:
         mode = answer.mode_of(run.replies)
         needs_words = mode == "synthesis" or (mode == "text" and model.settings.rewrite_text)
         has_room = len(run.plans) < model.settings.max_rounds and len(run.calls) < self._max_calls
-        step: Planned | Conclusion = Conclusion()
+        outcome: Planned | Conclusion = Conclusion()
         with traces.span("synthesis" if needs_words else "plan"):
             if run.plans[-1].by_model and has_room:
                 route = await self.dispatcher.route(run.question, run.accepted.caller, run.earlier)
                 briefing = await self._briefing(run, route, model)
-                if needs_words:
-                    step = await model.plan(run, briefing, True, emit)
-                else:
-                    step = await model.plan(run, briefing, _may_compare(run))
-            if isinstance(step, Planned):
-                return step
+                wants_words = needs_words or _may_compare(run)
+                outcome = await model.plan(
+                    run, briefing, wants_words, emit if needs_words else None
+                )
+            if isinstance(outcome, Planned):
+                return outcome
             if not needs_words:  # A lone agent's parts stand, and a comparison of them follows.
-                return Conclusion(usage=step.usage, notes=[step.words] if step.words else [])
-            if not step.words:
-                step = await model.synthesise(run, emit, step.usage)
+                return Conclusion(
+                    usage=outcome.usage, notes=[outcome.words] if outcome.words else []
+                )
+            if not outcome.words:
+                outcome = await model.synthesise(run, emit, outcome.usage)
         if mode == "synthesis" and model.settings.check:
-            await to_thread.run_sync(_check, step, run)
-        return step
+            await to_thread.run_sync(_add_left_out, outcome, run)
+        return outcome
 
     def _what_we_do(self, run: Run) -> str:
         opening = "None of this team's agents fits that question. They can help with:"
         if run.plans[0].notes or is_small_talk(run.question):
             opening = "No agent was asked. This team can help with:"
         lines = [opening, ""]
-        for agent in self._team.open_to(run.accepted.caller):
-            about = " ".join(agent.description.split()) or "no description yet"
-            lines.append(f"- @{agent.name}: {about}" + (" (down now)" if agent.trouble else ""))
+        for member in self._team.open_to(run.accepted.caller):
+            about = " ".join(member.description.split()) or "no description yet"
+            lines.append(f"- @{member.name}: {about}" + (" (down now)" if member.trouble else ""))
         return "\n".join(lines) if lines[2:] else "This team has no agent that you may ask."
 
 
@@ -153,7 +155,7 @@ def _may_compare(run: Run) -> bool:
     return sum(1 for state in run.steps if state.replies and not state.step.flow) > 1
 
 
-def _check(synthesis: Conclusion, run: Run) -> None:
+def _add_left_out(synthesis: Conclusion, run: Run) -> None:
     replies = run.replies
     texts = {agent: "\n".join(reply.text for reply in said) for agent, said in replies.items()}
     synthesis.added = check.left_out(synthesis.words, texts, run.question)

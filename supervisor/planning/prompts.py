@@ -35,7 +35,6 @@ The user gets that agent's answer unchanged."""
 
 SYNTHESIS = f"Write the final answer to the user's request from the agents' answers. {_WRITING}"
 
-
 QUEUED = "Accepted, and it will be sent. Do not call it again."
 
 _HIDDEN = "the reason may quote data, so it is not shown"
@@ -92,15 +91,12 @@ def request(run: Run, preview: int) -> str:
 
 def outcome(states: Sequence[StepState], preview: int) -> str:
     """What came of one call, or of each step of a workflow."""
-    if not states[0].step.flow:
-        return _outcome(states[0], preview)
-    return "\n\n".join(f"{_source(state)}:\n{_outcome(state, preview)}" for state in states)
+    return _by_step(states, preview) if states[0].step.flow else _outcome(states[0], preview)
 
 
 def answers(run: Run, preview: int) -> str:
-    shown = (state for state in run.steps if state.step.show or state.outcome == "failed")
-    sections = [f"{_source(state)}:\n{_outcome(state, preview)}" for state in shown]
-    return "\n\n".join([f"The user's request:\n{request(run, preview)}", *sections])
+    shown = [state for state in run.steps if state.step.show or state.outcome == "failed"]
+    return f"The user's request:\n{request(run, preview)}\n\n{_by_step(shown, preview)}"
 
 
 def attachments(parts: list[Part], preview: int) -> list[str]:
@@ -109,8 +105,8 @@ def attachments(parts: list[Part], preview: int) -> list[str]:
     return lines + [f"[And {len(found) - len(lines)} more]"] * (len(found) > len(lines))
 
 
-def _source(state: StepState) -> str:
-    return f"From {state.step.agent}"
+def _by_step(states: Sequence[StepState], preview: int) -> str:
+    return "\n\n".join(f"From {state.step.agent}:\n{_outcome(state, preview)}" for state in states)
 
 
 def _outcome(state: StepState, preview: int) -> str:

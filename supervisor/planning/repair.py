@@ -18,16 +18,18 @@ from supervisor.core.names import fold
 from supervisor.planning.offers import Offer
 
 _DEPTH = 50
+# What models put around a tool's name.
 _DRESSING = re.compile(
     r"^(?:functions?|tools?|default_api)[.:]|^(?:ask|call)_|[_ -](?:agent|tool)$"
 )
+# The keys under which they put a question, and those under which they put all the arguments.
 _WORDING = ("question", "query", "sql", "text", "prompt", "message", "request", "input", "task")
 _WRAPPERS = ("arguments", "parameters", "properties")
 _WRITTEN_CALL = re.compile(r'(?:```\w*|</?tool_call>|\[TOOL_CALLS\]|[\[\s,])*(?=\{\s*"name")')
 
 
-class Asked(NamedTuple):
-    """A tool call as it came."""
+class ToolCall(NamedTuple):
+    """As the model wrote it."""
 
     name: str
     arguments: Any
@@ -44,18 +46,18 @@ class Reading(NamedTuple):
     """What the operator is to be told if it does no better."""
 
 
-def read(asked: Asked, offers: Mapping[str, Offer], results: Mapping[str, str]) -> Reading:
+def read(call: ToolCall, offers: Mapping[str, Offer], results: Mapping[str, str]) -> Reading:
     """`results` has the name of each that can be attached, by every folded spelling of it."""
-    if not (offer := _offer(asked.name, offers)):
-        fault = f"There is no tool {asked.name[:64]!r}. Use a name from your list of tools."
-        return Reading(None, None, fault, f"the model named an unknown tool {asked.name[:64]!r}")
-    step, own = Step(offer.target, tool_call=asked.id), inputs.fields(offer.inputs or {})
-    values, note = _object(asked.arguments, own), f"the model sent broken arguments to {step.agent}"
+    if not (offer := _offer(call.name, offers)):
+        fault = f"There is no tool {call.name[:64]!r}. Use a name from your list of tools."
+        return Reading(None, None, fault, f"the model named an unknown tool {call.name[:64]!r}")
+    step, own = Step(offer.target, tool_call=call.id), inputs.fields(offer.inputs or {})
+    values, note = _object(call.arguments, own), f"the model sent broken arguments to {step.agent}"
     if values is None and offer.inputs is not None:
         return Reading(offer, step, "The arguments are not a JSON object.", note)
     ours = {key: value for key, value in (values or {}).items() if key not in own}
     if not offer.tool:
-        step.text = _wording(asked.arguments, ours)
+        step.text = _wording(call.arguments, ours)
     if offer.is_sql:
         return Reading(offer, step) if step.text else Reading(offer, None, "Give a query.", note)
     faults = [] if offer.tool else _attach(step, ours.get("attach"), results)
@@ -67,9 +69,9 @@ def read(asked: Asked, offers: Mapping[str, Offer], results: Mapping[str, str]) 
     return Reading(offer, step, " ".join(faults), note if faults else "")
 
 
-def calls_in(text: str) -> list[Asked]:
+def calls_in(text: str) -> list[ToolCall]:
     """Tool calls written out as text, as they come from a server that failed to parse them."""
-    calls: list[Asked] = []
+    calls: list[ToolCall] = []
     position = 0
     while opening := _WRITTEN_CALL.match(text, position):
         try:
@@ -77,7 +79,7 @@ def calls_in(text: str) -> list[Asked]:
         except (ValueError, RecursionError):
             break
         if isinstance(call["name"], str) and (keys := [key for key in _WRAPPERS if key in call]):
-            calls.append(Asked(call["name"], call[keys[0]]))
+            calls.append(ToolCall(call["name"], call[keys[0]]))
     return calls
 
 

@@ -22,6 +22,7 @@ class Round:
         self._run, self._offers = run, offers
         self._sound: list[Step] = []
         self._faulty: list[repair.Reading] = []
+        """Each goes ahead as well as it could be read, unless the second response mends it."""
         self._notes: list[str] = []
         self._coming: dict[str, str] = {}
         """The names that this round's results will have, each with whom it asks."""
@@ -34,23 +35,24 @@ class Round:
     def fallback(self) -> str:
         return "; ".join(dict.fromkeys([*self._notes, *(r.note for r in self._faulty)]))
 
-    def take(self, calls: list[repair.Asked]) -> list[str]:
+    def take(self, calls: list[repair.ToolCall]) -> list[str]:
         """For each call, what the model is to be told is wrong with it, or nothing."""
         settled = {step.agent for step in self._sound}
         earlier, self._faulty = self._faulty, []
         faults = [self._take(call, settled) for call in calls]
+        # A second response with anything new in it replaces the faulty calls that it is about.
         if (tried := {step.agent for step in self.steps} - settled) or self._faulty:
             earlier = [r for r in earlier if r.step and r.step.agent not in tried]
         self._faulty += earlier
         return faults
 
-    def _take(self, call: repair.Asked, settled: set[str]) -> str:
+    def _take(self, call: repair.ToolCall, settled: set[str]) -> str:
         results = _results(self._run)
         coming = {name: to for name, to in self._coming.items() if fold(name) not in results}
         reading = repair.read(call, self._offers, results | {fold(n): n for n in coming})
         offer, step = reading.offer, reading.step
         if step and (step.agent in settled or any(_is_same(step, other) for other in self.steps)):
-            return ""
+            return ""  # A model that is handed one call back often repeats the sound ones too.
         if offer and step:
             used = re.findall(r"\w+", step.text or "") if offer.is_sql else step.attach
             step.after = [to for name, to in coming.items() if fold(name) in map(fold, used)]
@@ -70,7 +72,7 @@ class Round:
         """Agents deploy things. So only a harmless call is repeated, and only to see a change."""
         for age, plan in enumerate(reversed(self._run.plans)):
             for asked, states in asked_in(self._run, plan):
-                if _is_same(step, asked, by_all=bool(states[0].step.flow)):
+                if _is_same(step, asked, is_workflow=bool(states[0].step.flow)):
                     if age == 0:
                         step.after = [other.agent for other in self._sound]
                     has_failed = states[0].outcome == "failed" and not offer.is_sql
@@ -80,9 +82,9 @@ class Round:
 
 def asked_in(run: Run, plan: Planned) -> Iterator[tuple[Step, list[StepState]]]:
     """What a plan asked for, as it was before its layout, each with the steps that it became."""
-    ids = iter(run.steps)
+    in_order = iter(run.steps)
     for earlier in run.plans:  # Steps of format 1 have no id, so they are found by their place.
-        states = [next(ids) for _ in earlier.steps]
+        states = [next(in_order) for _ in earlier.steps]
         if earlier is plan:
             break
     groups: dict[object, list[StepState]] = {}
@@ -98,10 +100,10 @@ def asked_in(run: Run, plan: Planned) -> Iterator[tuple[Step, list[StepState]]]:
         yield step, group
 
 
-def _is_same(step: Step, other: Step, by_all: bool = False) -> bool:
+def _is_same(step: Step, other: Step, is_workflow: bool = False) -> bool:
     """A workflow's stored inputs include its defaults, and its wording changes little."""
     own: Json = step.arguments or {}
-    if by_all:
+    if is_workflow:
         return step.agent == other.agent and own.items() <= (other.arguments or {}).items()
     is_alike = (step.agent, step.text, own) == (other.agent, other.text, other.arguments or {})
     return is_alike and set(step.attach) == set(other.attach)

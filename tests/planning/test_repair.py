@@ -20,7 +20,7 @@ OFFERS = offers_of(
 
 
 def read(name, arguments='{"question": "q"}'):
-    return repair.read(repair.Asked(name, arguments), OFFERS, {"apps": "apps"})
+    return repair.read(repair.ToolCall(name, arguments), OFFERS, {"apps": "apps"})
 
 
 @pytest.mark.parametrize(

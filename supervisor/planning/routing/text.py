@@ -29,11 +29,12 @@ _SHAPES = {
 }
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _COMPARISON = re.compile(r"(\bcompar\w+[^,.?]{0,60}?) (?:with|to|against)\b", re.IGNORECASE)
+# Ignoring case over the whole range of Han characters would take long to compile.
 _JOINT = re.compile(
     r"""( [.?!](?=["\s]|$) | ,(?!\d) | [;\n。？！；，、؟؛،।] | \s[&+]\s | \sو
     | \b(?:and|also|then|plus|additionally|as\ well\ as|along\ with|versus|vs)\b
     | (?<!\S)(?:und|sowie|et|puis|y|e|и|также|і|και|ve|oraz|और|तथा|그리고|및)(?!\S)
-    | 以及|并且|然后|还有|和|そして|それから|と(?=[\u30a1-\u9fff])|และ|แล้วก็ )""",
+    | 以及|并且|然后|还有|和|そして|それから|と(?=(?-i:[\u30a1-\u9fff]))|และ|แล้วก็ )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONTINUING = re.compile(
