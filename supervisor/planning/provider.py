@@ -1,7 +1,6 @@
 """One request to a model's provider: how it ended, and whether it is worth making."""
 
 import asyncio
-import inspect
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -113,11 +112,8 @@ class Provider:
         given = {option: value for option, value in given.items() if value}
         if not given:
             return providers.infer_provider(name)
-        kind: Any = providers.infer_provider_class(name)
-        if unknown := given.keys() - inspect.signature(kind).parameters.keys():
-            raise ValueError(f"the provider {name} takes no {' or '.join(unknown)}")
-        provider: providers.Provider[Any] = kind(**given)
-        return provider
+        kind: Callable[..., providers.Provider[Any]] = providers.infer_provider_class(name)
+        return kind(**given)
 
 
 def _is_provider(name: str) -> bool:

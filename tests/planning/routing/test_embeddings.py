@@ -4,8 +4,13 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from protocol.cards import Skill
+from supervisor.core.caller import Caller
+from supervisor.planning.routing.dispatch import Dispatcher
 from supervisor.planning.routing.embeddings import DEFAULT_MODEL, Embedder, EmbeddingRouter
 from supervisor.planning.routing.profiles import Profile
+from supervisor.settings.schema import Settings
+from supervisor.team.team import Team
+from tests.support.listed import Listed
 
 TEAM = [
     Profile("weather", description="Gives weather forecasts for any city"),
@@ -76,6 +81,14 @@ def test_a_script_that_the_model_cannot_read_is_routed_by_words(embedder: Embedd
     router = EmbeddingRouter(team, embedder)
     assert route(router, "上海的天气怎么样？") == ["weather"]
     assert route(router, "给我讲个笑话") == []
+
+
+async def test_the_setting_makes_a_team_route_by_meaning() -> None:
+    team = Team(settings := Settings(router="embeddings"))
+    for profile in TEAM[:2]:
+        team.add(Listed(profile.name, profile.description))
+    route = await Dispatcher(team, settings).route("I need a plane ticket", Caller())
+    assert [choice.agent for choice in route.choices] == ["travel"]
 
 
 def test_a_model_loads_from_a_folder(embedder: Embedder, tmp_path: Path) -> None:
