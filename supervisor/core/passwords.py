@@ -4,7 +4,7 @@ A message is stored with a mask in their place. A value that a later step needs 
 random marker, which only the memory of the server that heard it can turn back.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from protocol import codec
@@ -63,11 +63,13 @@ def revealed(value: Any, secrets: Mapping[str, Any]) -> Any:
     return with_leaves(value, reveal) if secrets else value
 
 
-def without(text: str, secrets: Collection[Any]) -> str:
-    """Words less any password that they quote, unless it is so short that any text may hold it."""
-    for _, leaf in leaves(list(secrets)):
-        if len(secret := as_text(leaf)) >= 4:
-            text = text.replace(secret, MASK)
+def without(text: str, secrets: Iterable[Any], mask: str = MASK, shortest: int = 4) -> str:
+    """Words less any secret that they quote, unless it is so short that any text may hold it."""
+    texts = (as_text(leaf) for _, leaf in leaves(list(secrets)))
+    # The longest first, or one that holds another would lose only that part.
+    for secret in sorted(texts, key=len, reverse=True):
+        if len(secret) >= shortest:
+            text = text.replace(secret, mask)
     return text
 
 

@@ -36,3 +36,7 @@ def test_a_marker_comes_back_at_any_depth_and_alone_keeps_its_type():
 def test_words_lose_each_password_that_is_long_enough_to_tell_from_them():
     secrets = [{"pin": 1234, "more": ["hunter2"]}, "bad"]
     assert passwords.without("bad pin 1234, hunter2", secrets) == f"bad pin {MASK}, {MASK}"
+
+
+def test_a_password_that_holds_another_is_hidden_whole():
+    assert passwords.without("not hunter2-prod", ["hunter2", "hunter2-prod"]) == f"not {MASK}"

@@ -22,6 +22,7 @@ from mcp_types import jsonrpc_message_adapter
 
 from protocol import codec
 from supervisor.background import Background
+from supervisor.core import passwords
 from supervisor.errors import CallError, NotDelivered
 from supervisor.observe import logs
 from supervisor.settings.members import CommandSettings
@@ -65,9 +66,7 @@ class Stdio:
         return {}
 
     def redact(self, text: str, headers: Mapping[str, str]) -> str:
-        for secret in self._env.values():
-            text = text.replace(secret, "[redacted]") if len(secret) >= 6 else text
-        return text
+        return passwords.without(text, self._env.values(), "[redacted]", shortest=6)
 
     @contextlib.asynccontextmanager
     async def open(self, headers: Mapping[str, str]) -> AsyncIterator[Any]:
