@@ -60,6 +60,17 @@ async def test_metrics_count_runs_agents_and_failures(world):
     assert values["first_chunk_seconds_count", "y"] == 1
 
 
+async def test_a_run_counts_as_active_while_it_works_and_its_first_text_is_timed_once(world):
+    go = asyncio.Event()
+    team = await world.team(x=[chunk("a"), go, chunk("b"), DONE])
+    stream = await (await team.open("q")).read_to("x", "a")
+    assert (await scrape(team))["active_runs",] == 1
+    go.set()
+    await stream.read()
+    values = await scrape(team)
+    assert (values["active_runs",], values["first_chunk_seconds_count", "x"]) == (0, 1)
+
+
 async def test_known_series_start_at_zero_and_a_caller_sees_only_its_agents(world):
     tokens = {name: name * 20 for name in ("ada", "bob", "prometheus")}
     settings = {"auth": {"tokens": tokens}, "server": {"scrapers": ["prometheus"]}}

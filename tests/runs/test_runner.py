@@ -4,7 +4,7 @@ import pytest
 
 from protocol.models import ACTIVE
 from supervisor.runs import runner
-from tests.support.agent import chunk, never, says
+from tests.support.agent import chunk, never, says, status
 from tests.support.client import state_of
 from tests.support.servers import until
 
@@ -36,3 +36,43 @@ async def test_a_silent_run_learns_of_a_takeover_when_its_lease_is_renewed(world
     await store.claim(task["id"], ACTIVE)
     await until(lambda: logged("Run was taken over"))
     assert not agent.cancels
+
+
+async def test_headers_are_not_held_for_the_callers_own_reply_since_it_can_bring_them(world):
+    agent = await world.agent(says("ok"))
+    flow = {"inputs": {"env": {"type": "string"}}, "steps": [{"agent": "x", "ask": "In {env}"}]}
+    x = {"url": agent.url, "forward_headers": ["X-Key"]}
+    team = await world.team({"workflows": {"w": flow}}, x=x, y=says("ok"))
+    task = await team.using({"X-Key": "k"}).send("@w")
+    await team.send("@y")  # By its end, the first has been put aside.
+    assert state_of(await team.send("env=prod", taskId=task["id"])) == "auth-required"
+    assert not agent.messages
+
+
+async def test_headers_are_held_for_an_approver_no_longer_than_limits_wait(world):
+    agent = await world.agent(says("ok"))
+    x = {"url": agent.url, "approve_within": "1h", "forward_headers": ["X-Key"]}
+    team = await world.team({"limits": {"wait": 0.1}, "retention": 0.3}, x=x, y=says("ok"))
+    task = await team.using({"X-Key": "k"}).send("@x")
+    later = await team.send("@y")
+
+    async def has_expired():
+        return (await team.http("GET", f"/tasks/{later['id']}")).status == 404
+
+    await until(has_expired)
+    stream = await team.stream("yes", taskId=task["id"])
+    assert stream.state == "auth-required" and not agent.messages
+
+
+async def test_a_cancel_brings_the_credentials_that_its_agent_needs_to_hear_it(world):
+    agent = await world.agent([status("input-required", "Which?")])
+    settings, x = (
+        {"store": str(world.folder / "db")},
+        {"url": agent.url, "forward_headers": "X-Key"},
+    )
+    team = await world.team(settings, x=x)
+    task = await team.using({"X-Key": "old"}).send("q")
+    await team.supervisor.aclose()
+    await (await world.team(settings, x=x)).using({"X-Key": "new"}).cancel(task["id"])
+    await until(lambda: agent.cancels)
+    assert agent.headers[-1]["x-key"] == "new"

@@ -138,6 +138,13 @@ async def test_other_sites_pages_cannot_post_unless_cors_allows_them(world):
     assert (await team.http("POST", "/message:send", data=json.dumps(question("q")))).status == 415
 
 
+@pytest.mark.parametrize("headers", [{"Origin": "://"}, {"Origin": "null", "Host": ""}])
+async def test_an_origin_with_no_host_is_not_ours_even_where_we_have_no_name(world, headers):
+    team = await world.team({"server": {"allowed_hosts": ["*"]}}, x=says("a"))
+    response = await team.http("POST", "/message:send", headers, json=question("q"))
+    assert response.status == 403 and "other sites" in await response.text()
+
+
 @pytest.mark.parametrize("path", ["/", "/message:send", "/ag-ui", "/v1/chat/completions"])
 @pytest.mark.parametrize(
     "rest",
