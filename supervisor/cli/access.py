@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from protocol.errors import Refusal
+from supervisor.server.auth.jwts import Verifier
 from supervisor.server.gate import exposure
-from supervisor.server.jwts import Verifier
 from supervisor.settings.schema import Settings
 from supervisor.settings.values import Section
 
@@ -44,7 +44,7 @@ async def _issuer_trouble(settings: Settings) -> str:
         except Refusal:
             return "no signing keys at auth.jwks_url; correct it"
     if auth.client_id:
-        from supervisor.server.provider import Provider
+        from supervisor.server.auth.provider import Provider
 
         try:
             await Provider(auth).begin(_callback(settings))

@@ -17,9 +17,10 @@ from protocol.cards import WELL_KNOWN
 from protocol.errors import A2AError
 from protocol.responses import HttpLimits, error_response, json_response
 from supervisor.engine import Engine
-from supervisor.server import calls, card, chat, conversations, signin, teamwork
-from supervisor.server.doors import a2a, agui, mcp, metrics, openai
+from supervisor.server.auth import signin
+from supervisor.server.doors import a2a, agui, mcp, openai
 from supervisor.server.gate import Gate, admitted
+from supervisor.server.routes import calls, card, chat, conversations, metrics, teamwork
 
 
 def create_app(engine: Engine) -> Starlette:

@@ -15,9 +15,9 @@ from protocol.responses import error_response
 from supervisor.engine import Engine
 from supervisor.observe import logs
 from supervisor.runs.tasks import Asker, Tasks
-from supervisor.server.auth import Authenticator
+from supervisor.server.auth.callers import Authenticator
+from supervisor.server.auth.sessions import without_ours
 from supervisor.server.rate import RateLimit
-from supervisor.server.sessions import without_ours
 from supervisor.settings.schema import Settings
 
 _PROBES = ("/healthz", "/readyz")

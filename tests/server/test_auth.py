@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, RedirectResponse
 
 from supervisor import Supervisor
 from supervisor.errors import SettingsError
-from supervisor.server import jwts
+from supervisor.server.auth import jwts
 from tests.support.agent import says
 
 TOKENS = {"auth": {"tokens": {"ann": "ann-token", "bob": "bob-token"}, "trusted_proxies": ["bob"]}}

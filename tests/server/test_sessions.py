@@ -3,8 +3,8 @@
 import pytest
 
 from protocol.errors import Unauthenticated
-from supervisor.server.auth import Authenticator, caller_of
-from supervisor.server.sessions import Sessions
+from supervisor.server.auth.callers import Authenticator, caller_of
+from supervisor.server.auth.sessions import Sessions
 from supervisor.settings.auth import AuthSettings
 from tests.support.agent import says
 

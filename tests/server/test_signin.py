@@ -179,7 +179,7 @@ async def test_behind_a_prefix_the_cookie_stays_under_it(world, visit):
 
 
 def test_sign_in_without_its_extra_says_what_to_install(monkeypatch):
-    monkeypatch.delitem(sys.modules, "supervisor.server.provider", raising=False)
+    monkeypatch.delitem(sys.modules, "supervisor.server.auth.provider", raising=False)
     monkeypatch.setitem(sys.modules, "httpx2", None)
     with pytest.raises(SettingsError, match=r"auth.client_id needs the extra \[oidc\]"):
         _ = Supervisor({}, auth={"issuer": "https://idp.example", "client_id": "us"}).app

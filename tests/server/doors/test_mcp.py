@@ -242,7 +242,7 @@ async def test_the_typescript_client_lists_calls_and_is_asked_for_approval(world
 
 
 async def test_without_the_extra_the_door_says_what_to_install(world, monkeypatch):
-    monkeypatch.setitem(sys.modules, "supervisor.server.doors.mcp_server", None)
+    monkeypatch.setitem(sys.modules, "supervisor.server.doors.mcp.server", None)
     response = await (await world.team(x=says("a"))).http("POST", "/mcp", json={})
     assert "needs the extra [mcp]" in (await response.json())["error"]["message"]
 

@@ -29,7 +29,8 @@ from supervisor.core.inputs import yes_or_no
 from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Asker, Tasks
-from supervisor.server.doors import content, mcp_results, mcp_tools
+from supervisor.server.doors import content
+from supervisor.server.doors.mcp import results, tools
 from supervisor.team.member import Member
 
 Context = ServerRequestContext[Any]
@@ -74,12 +75,12 @@ class Visit:
 
     async def _members(self) -> dict[str, Member]:
         await self._engine.team.settled()
-        return mcp_tools.by_tool_name(self._engine.team.open_to(self._asker.caller))
+        return tools.by_tool_name(self._engine.team.open_to(self._asker.caller))
 
     async def _list(self, context: Context, _: object) -> types.ListToolsResult:
         about = self._engine.settings.description
-        tools = mcp_tools.listing(await self._members(), about, _can_elicit(context))
-        return types.ListToolsResult(tools=tools)
+        listed = tools.listing(await self._members(), about, _can_elicit(context))
+        return types.ListToolsResult(tools=listed)
 
     async def _call(
         self, context: Context, call: types.CallToolRequestParams
@@ -90,11 +91,11 @@ class Visit:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         await self._follow(context, history)
         run, can_elicit = history.run, _can_elicit(context)
-        if can_elicit and may_ask and (form := mcp_results.elicitation(run)):
+        if can_elicit and may_ask and (form := results.elicitation(run)):
             # Only ids, which are checked against the caller, so replicas share no key.
             state = f"{run.id} {run.asked_in[-1]}"
             return types.InputRequiredResult(input_requests={_FORM: form}, request_state=state)
-        blocks, structured = mcp_results.result(run, mcp_results.how_to_go_on(run, can_elicit))
+        blocks, structured = results.result(run, results.how_to_go_on(run, can_elicit))
         self._structured = codec.dumps(structured)
         is_error = run.state not in (State.COMPLETED, *WAITING)
         return types.CallToolResult(
@@ -109,15 +110,15 @@ class Visit:
         if call.request_state:
             return await self._hear(call.request_state, (call.input_responses or {}).get(_FORM))
         if call.name == "approve" and not _can_elicit(context):
-            return await self._approve(params.parse(mcp_tools.Approved, arguments)), False
+            return await self._approve(params.parse(tools.Approved, arguments)), False
         if call.name != "ask" and call.name not in members:
             known = ", ".join(["ask", *members])
             raise MCPError(
                 types.INVALID_PARAMS, f"unknown tool {call.name[:100]!r}; known: {known}"
             )
-        return await self._ask(mcp_tools.read(members.get(call.name), arguments)), True
+        return await self._ask(tools.read(members.get(call.name), arguments)), True
 
-    async def _ask(self, asked: mcp_tools.Asked) -> History:
+    async def _ask(self, asked: tools.Asked) -> History:
         last = await self._latest(asked.conversation)
         if not asked.parts:
             if not last:
@@ -136,12 +137,12 @@ class Visit:
         asker = replace(self._asker, nested=True)
         return await self._tasks.send(asker, message, wishes=ev.Wishes(meta))
 
-    async def _approve(self, approved: mcp_tools.Approved) -> History:
+    async def _approve(self, approved: tools.Approved) -> History:
         last = await self._latest(approved.conversation)
         approval = last and last.run.pause and last.run.pause.approval
         if not (last and approval and approval.id == approved.approval):
             raise InvalidParams("approval: that is not what this conversation waits for")
-        if approved.call != (call := mcp_results.call(last.run)):
+        if approved.call != (call := results.call(last.run)):
             raise InvalidParams(f"call: the user must see what they approve, which is: {call}")
         return await self._reply(last.run, [{"data": {"approve": True}}])
 
@@ -153,7 +154,7 @@ class Visit:
         if not isinstance(response, types.ElicitResult) or response.action == "cancel":
             return history, False
         if response.action == "accept":
-            return await self._reply(run, mcp_results.reply(run, response.content or {})), True
+            return await self._reply(run, results.reply(run, response.content or {})), True
         if run.pause.approval:
             return await self._reply(run, [{"data": {"approve": False}}]), True
         return await self._tasks.cancel(self._asker, run.id), False
@@ -180,7 +181,7 @@ class Visit:
                         if time.monotonic() < last_chunk + 1:
                             continue
                         last_chunk = time.monotonic()
-                    if message := mcp_results.progress(event):
+                    if message := results.progress(event):
                         await context.session.report_progress(count := count + 1, None, message)
         self._cancellable = None
 

@@ -31,7 +31,7 @@ _HEADERS = {
 
 class PageFiles(StaticFiles):
     def __init__(self) -> None:
-        super().__init__(directory=Path(__file__).parent / "page")
+        super().__init__(directory=Path(__file__).parents[1] / "page")
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)

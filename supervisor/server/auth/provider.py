@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from protocol.errors import Unauthenticated, Unavailable
 from supervisor.core.caller import Caller
 from supervisor.errors import MissingExtra
-from supervisor.server.auth import caller_of
+from supervisor.server.auth.callers import caller_of
 from supervisor.settings.auth import AuthSettings
 
 try:

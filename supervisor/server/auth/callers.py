@@ -11,8 +11,8 @@ from protocol.models import Json
 from supervisor.core.caller import Caller, canonical
 from supervisor.observe import logs
 from supervisor.runs.tasks import Values
-from supervisor.server.jwts import Verifier
-from supervisor.server.sessions import Sessions
+from supervisor.server.auth.jwts import Verifier
+from supervisor.server.auth.sessions import Sessions
 from supervisor.settings.auth import AuthSettings
 
 _MAX_GROUPS = 1000

@@ -13,7 +13,7 @@ from supervisor.engine import Engine
 from supervisor.errors import MissingExtra
 from supervisor.server.gate import admitted
 
-_SERVER = "supervisor.server.doors.mcp_server"
+_SERVER = "supervisor.server.doors.mcp.server"
 
 
 class Door:
@@ -33,7 +33,7 @@ class Door:
             await self._serve(request, body, send)
 
     async def _serve(self, request: Request, body: object, send: Send) -> None:
-        from supervisor.server.doors.mcp_server import Visit
+        from supervisor.server.doors.mcp.server import Visit
 
         visit = Visit(self._engine, *admitted(request), body)
         unread: list[Message] = [{"type": "http.request", "body": codec.dumps(body)}]

@@ -18,7 +18,8 @@ from supervisor.core import forms, passwords
 from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.runs.tasks import Asker, Query, Tasks
-from supervisor.server.doors import content, questions, worded_forms
+from supervisor.server.doors import content, questions
+from supervisor.server.doors.openai import worded_forms
 from supervisor.server.doors.questions import Question
 from supervisor.team.naming import named_in
 from supervisor.team.team import Team

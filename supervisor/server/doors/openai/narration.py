@@ -7,7 +7,7 @@ from supervisor.core import events as ev
 from supervisor.core import markdown
 from supervisor.core.run import Run
 from supervisor.core.sections import closing
-from supervisor.server.doors import worded_forms
+from supervisor.server.doors.openai import worded_forms
 
 _SURE = 200
 """Characters after which a draft is taken for the answer rather than a preface to more calls."""

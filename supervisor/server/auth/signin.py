@@ -15,7 +15,7 @@ from protocol.responses import json_response
 from supervisor.engine import Engine
 from supervisor.observe import logs
 from supervisor.server.address import public_address
-from supervisor.server.sessions import SIGNED_OUT, Sessions
+from supervisor.server.auth.sessions import SIGNED_OUT, Sessions
 
 _ATTEMPT_LIFE = 15 * 60
 _SIGNED_OUT_LIFE = 30 * 86400
@@ -40,7 +40,7 @@ def routes(engine: Engine) -> list[Route]:
 
 class _SignIn:
     def __init__(self, engine: Engine) -> None:
-        from supervisor.server.provider import Provider
+        from supervisor.server.auth.provider import Provider
 
         self._engine, self._auth = engine, engine.settings.auth
         self._provider, self._sessions = Provider(self._auth), Sessions(self._auth)

@@ -24,7 +24,8 @@ from protocol.responses import (
 from supervisor.core.history import History
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Tasks
-from supervisor.server.doors import chats, leaving, narration, side_requests
+from supervisor.server.doors import leaving
+from supervisor.server.doors.openai import chats, narration, side_requests
 from supervisor.server.gate import admitted
 from supervisor.settings.values import listed
 

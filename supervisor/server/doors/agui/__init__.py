@@ -19,7 +19,7 @@ from supervisor.core.history import History
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.doors import content, leaving, questions
-from supervisor.server.doors.agui_events import Translator
+from supervisor.server.doors.agui.events import Translator
 from supervisor.server.gate import admitted
 
 

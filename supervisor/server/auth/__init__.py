@@ -1,0 +1,1 @@
+"""Who is calling: by a token, a JWT, or a sign-in."""

@@ -1,0 +1,1 @@
+"""The routes beside the doors, which `docs/wire.md` lists."""
