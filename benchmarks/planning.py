@@ -14,8 +14,8 @@ from pathlib import Path
 from routing import read_cases
 
 from supervisor import Supervisor
-from supervisor.cli.cases import Case
 from supervisor.cli.route import Chooser
+from supervisor.cli.route.cases import Case
 from supervisor.planning.routing.dispatch import Route
 
 DATA = json.loads((Path(__file__).parent / "data/planning.json").read_bytes())

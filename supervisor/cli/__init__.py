@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.terminal import as_typed, one_line, tolerate_locale
 from supervisor.errors import SettingsError
 
@@ -208,7 +208,7 @@ def copy_store(
     target: Annotated[str, typer.Argument(metavar="TO")],
 ) -> None:
     """Copy one store into another, and compare them. It may be run again."""
-    from supervisor.cli.copy import run
+    from supervisor.cli.copy_store import run
 
     raise typer.Exit(run(source, target))
 

@@ -11,7 +11,7 @@ from typing import cast
 
 import uvicorn
 
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.flags import TeamFlags
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
 from supervisor.observe import logs, traces

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from protocol import codec
 from protocol.errors import TaskNotFound, Unavailable
 from protocol.models import Json, timestamp
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.terminal import columns, printable, printable_json
 from supervisor.core.history import History, task_of
 from supervisor.errors import SettingsError
-from supervisor.explain import account, case, finding, recording, story
+from supervisor.explain import account, finding, story
+from supervisor.explain.cases import case, recording
 from supervisor.explain.finding import Filter
 from supervisor.runs import cards, records
 from supervisor.stores import store_at

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.terminal import one_line
 from supervisor.errors import SettingsError
-from supervisor.explain import case
-from supervisor.explain.playing import Verdict, play
+from supervisor.explain.cases import case
+from supervisor.explain.cases.playing import Verdict, play
 from supervisor.observe import logs
 
 

@@ -1,1 +1,1 @@
-"""Explaining an answer from its journal, and playing a conversation again as a test."""
+"""Explaining an answer from its journal."""

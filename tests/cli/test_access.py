@@ -1,6 +1,6 @@
 import pytest
 
-from supervisor.cli.access import access
+from supervisor.cli.check.access import access
 from supervisor.settings.schema import Settings
 from tests.support.servers import free_port
 

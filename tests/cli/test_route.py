@@ -3,8 +3,8 @@ import json
 
 import pytest
 
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.route import run
-from supervisor.cli.team import TeamFlags
 from supervisor.errors import SettingsError
 from supervisor.observe import logs
 from tests.support.agent import says

@@ -4,12 +4,12 @@ from xml.etree import ElementTree
 
 import pytest
 
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.show import Wanted, run
-from supervisor.cli.team import TeamFlags
 from supervisor.core.caller import Caller
 from supervisor.errors import SettingsError
-from supervisor.explain import case
-from supervisor.explain.playing import play
+from supervisor.explain.cases import case
+from supervisor.explain.cases.playing import play
 from supervisor.runs.tasks import Asker
 from tests.explain.test_playing import EXAMPLE
 from tests.support.agent import data, message, never, says, status

@@ -2,9 +2,9 @@ import gzip
 import json
 from pathlib import Path
 
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.show import Wanted, run
-from supervisor.cli.team import TeamFlags
-from supervisor.explain import case
+from supervisor.explain.cases import case
 
 
 def test_tasks_of_format_1_show_what_they_have_before_any_migration(tmp_path, capsys):

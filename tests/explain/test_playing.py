@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from supervisor.errors import SettingsError
-from supervisor.explain import case
-from supervisor.explain.playing import play
+from supervisor.explain.cases import case
+from supervisor.explain.cases.playing import play
 from supervisor.settings import reading
 from supervisor.settings.schema import Settings
 from tests.support.model import Model, calls, writes

@@ -10,9 +10,9 @@ from pathlib import Path
 from rich.console import Console
 
 from protocol.models import WAITING, Part, State
-from supervisor.cli import prompt, view
+from supervisor.cli.ask import prompt, view
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.remote import RemoteSupervisor
-from supervisor.cli.team import TeamFlags
 from supervisor.cli.terminal import one_line, printable, printable_json, without_escapes
 from supervisor.core import markdown
 from supervisor.core.updates import Answer, Update

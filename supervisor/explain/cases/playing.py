@@ -15,9 +15,9 @@ from supervisor.core.history import History
 from supervisor.core.names import fold
 from supervisor.core.run import Run
 from supervisor.engine import Engine
-from supervisor.explain.case import CardCase, Case, Person, Response, TurnCase
-from supervisor.explain.comparing import Difference, differences, shown
-from supervisor.explain.recorded import Recorded, Script
+from supervisor.explain.cases.case import CardCase, Case, Person, Response, TurnCase
+from supervisor.explain.cases.comparing import Difference, differences, shown
+from supervisor.explain.cases.member import Recorded, Script
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.settings.schema import Settings
 from supervisor.team.workflow import Workflow

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from protocol.models import Message
-from supervisor.cli import scores
-from supervisor.cli.cases import Case, read_cases
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.flags import TeamFlags
+from supervisor.cli.route import scores
+from supervisor.cli.route.cases import Case, read_cases
 from supervisor.cli.terminal import columns, one_line
 from supervisor.core.caller import Caller
 from supervisor.core.events import Accepted, Planned

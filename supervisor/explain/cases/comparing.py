@@ -11,9 +11,9 @@ from supervisor.core.names import fold
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
 from supervisor.explain import account
-from supervisor.explain.case import CallCase, Expected, TurnCase
-from supervisor.explain.recorded import NO_REPLY, lacking, place_of
-from supervisor.explain.recording import data_of, rows_of, unmarked
+from supervisor.explain.cases.case import CallCase, Expected, TurnCase
+from supervisor.explain.cases.member import NO_REPLY, lacking, place_of
+from supervisor.explain.cases.recording import data_of, rows_of, unmarked
 
 _SHOWN, _LENGTH = 5, 300
 _NOTHING = object()

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 from protocol.errors import Unavailable
-from supervisor.cli.access import access
-from supervisor.cli.outline import explain
-from supervisor.cli.team import TeamFlags
+from supervisor.cli.check.access import access
+from supervisor.cli.check.outline import explain
+from supervisor.cli.flags import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
 from supervisor.errors import ProbeError, SettingsError

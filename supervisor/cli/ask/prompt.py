@@ -6,7 +6,7 @@ from rich.console import Console
 
 from protocol.dialects import obj, string
 from protocol.models import Json, Part
-from supervisor.cli import view
+from supervisor.cli.ask import view
 from supervisor.cli.terminal import one_line
 from supervisor.core import forms, inputs, passwords
 from supervisor.core.markdown import cell

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from protocol.models import Json
-from supervisor.cli.cases import Case
+from supervisor.cli.route.cases import Case
 from supervisor.cli.terminal import columns, one_line
 from supervisor.planning.routing.router import Choice
 

@@ -1,0 +1,1 @@
+"""Recording a conversation as a case, and playing it again as a test."""
