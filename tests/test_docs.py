@@ -1,13 +1,16 @@
 """The docs' snippets run, their links lead somewhere, and the references are complete."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
+import time
 import typing
 from pathlib import Path
 
@@ -15,15 +18,16 @@ import pytest
 
 import supervisor
 from supervisor.settings import reading
-from supervisor.settings.members import AgentSettings, OAuth
+from supervisor.settings.members import SECTIONS, OAuth
 from supervisor.settings.schema import Settings
 from supervisor.settings.values import Section
-from tests.support.agent import data, says
-from tests.support.servers import Process
+from supervisor.settings.workflows import StepSettings, WorkflowSettings
+from tests.support.servers import Process, free_port, until
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+LOCAL = "http://127.0.0.1"
 SET_UP = ("scripts/", "python3 -m venv", ".venv/")
 """Commands that install or measure. CI runs the scripts itself."""
 
@@ -37,18 +41,35 @@ def snippets(language):
     ]
 
 
-@pytest.fixture
-async def agents(world):
-    """The docs' two agents, by the address that the docs give them."""
-    apps = await world.agent(says("Two apps", data({"apps": 2})), card={"description": "Apps"})
-    pulls = await world.agent(says("One pull request"), card={"description": "Pull requests"})
-    return {"http://127.0.0.1:9001": apps, "http://127.0.0.1:9002": pulls}
+def first(language, page, after=""):
+    found = FENCE.findall((ROOT / page).read_text().split(after or "\n", 1)[1])
+    return next(text for kind, text in found if kind == language)
 
 
-def moved(text, servers):
-    for address, server in servers.items():
-        text = text.replace(address, server.url)
-    return text
+@pytest.fixture(scope="module")
+def agents():
+    """The sample agents' URLs, by the address that the docs give them."""
+    ports = [free_port() for _ in range(3)]
+    command = [sys.executable, ROOT / "examples/sample_agents.py", *map(str, ports)]
+    with subprocess.Popen(command) as process:
+        try:
+            for port in ports:
+                wait_for(process, port)
+            yield {f"{LOCAL}:{9001 + n}": f"{LOCAL}:{port}" for n, port in enumerate(ports)}
+        finally:
+            process.kill()
+
+
+def wait_for(process, port):
+    while process.poll() is None:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.02)
+    pytest.fail("the sample agents did not start")
+
+
+def moved(text, urls):
+    return re.sub("|".join(map(re.escape, urls)), lambda found: urls[found[0]], text)
 
 
 async def run(folder, *command, **env):
@@ -57,7 +78,7 @@ async def run(folder, *command, **env):
         subprocess.run, command, capture_output=True, text=True, cwd=folder, env=env, timeout=60
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert not re.search(r'No answer from|"error"|RUN_ERROR', done.stdout)
+    assert not re.search(r'No answer from|None of this team|"error"|RUN_ERROR', done.stdout)
     return done.stdout
 
 
@@ -71,24 +92,38 @@ async def test_python_snippets_run(world, agents, code):
 async def test_shell_snippets_run(world, agents, script):
     if (program := script.split()[0]) in ("curl", "jq") and not shutil.which(program):
         pytest.skip(f"needs {program}")
-    argocd, github = agents.values()
+    (world.folder / "team.toml").write_text(moved(first("toml", "README.md"), agents))
+    (world.folder / "cases.jsonl").write_text(first("json", "docs/cli.md", "## route"))
+    flags = ["--config", "team.toml"]
     if script.startswith("a2a-supervisor serve"):
-        serve, _, script = moved(script, agents).partition("\n")
-        server = Process(*shlex.split(serve.rstrip("& "))[2:], cwd=world.folder)
-        world.stack.callback(server.close)
-        team = world.client((await server.start()).url)
-    else:
-        team = await world.process(argocd=argocd, github=github)
-        team.config.rename(world.folder / "team.toml")
-        server = team.server
+        serve, _, script = script.partition("\n")
+        flags = shlex.split(moved(serve, agents).rstrip("& "))[2:]
+    server = Process(*flags, cwd=world.folder)
+    world.stack.callback(server.close)
+    team = world.client((await server.start()).url)
     task = await team.send("@argocd @github What changed?")
     assert task["artifacts"][0]["metadata"]["sub_agents_completed"] == 2
+    await until(lambda: server.logged("Sending multi-agent synthesis (2 agents)"))
     (world.folder / "supervisor.log").write_text("\n".join(map(json.dumps, server.log)))
-    cases = FENCE.search((ROOT / "docs/routing.md").read_text().partition("`--cases`")[2])
-    (world.folder / "cases.jsonl").write_text(cases[2])
-    if script := moved(script, {**agents, "http://127.0.0.1:8000": team}):
+    if script := moved(script, {**agents, f"{LOCAL}:8000": team.url}):
         env = {"A2A_SUPERVISOR_URL": team.url, "TASK_ID": task["id"]}
         assert await run(world.folder, "sh", "-ec", script, **env)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/workflows.md"])
+async def test_the_incident_workflow_files_a_ticket_for_the_failing_apps(tmp_path, agents, page):
+    (path := tmp_path / "team.toml").write_text(moved(first("toml", page), agents))
+    async with supervisor.Supervisor.from_config(path, store="memory://") as team:
+        answer = await team.decide((await team.ask("@incident")).approval, True)
+    assert [row["name"] for row in answer.data["sql"]] == ["cart", "search"]
+    assert answer.data["jira"]["key"] in answer.text
+
+
+async def test_the_sample_query_joins_two_results(agents):
+    async with supervisor.Supervisor(list(agents.values())) as team:
+        asked = await team.ask("@argocd @github What changed?")
+        answer = await team.ask(first("text", "docs/sql.md"), context_id=asked.context_id)
+    assert answer.data == [{"name": "cart", "author": "ada"}, {"name": "search", "author": "bob"}]
 
 
 @pytest.mark.parametrize("text", snippets("toml"))
@@ -103,11 +138,12 @@ BY_NAME = ("agents", "workflows")
 
 
 def sections():
-    yield from {"Top level": Settings, "`[agents.NAME]`": AgentSettings}.items()
-    yield "`[agents.NAME.oauth]`", OAuth
+    yield "Top level", [Settings]
+    yield "`[agents.NAME]`", list(SECTIONS.values())
+    yield "`[agents.NAME.oauth]`", [OAuth]
     for name, field in Settings.model_fields.items():
         if name not in BY_NAME and (kind := section_in(field)):
-            yield f"`[{name}]`", kind
+            yield f"`[{name}]`", [kind]
 
 
 def section_in(field):
@@ -115,17 +151,36 @@ def section_in(field):
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
 
 
-@pytest.mark.parametrize(("heading", "kind"), list(sections()))
-def test_the_reference_has_every_setting_with_its_default(heading, kind):
+def keys_of(kind):
+    fields = {name: field for name, field in kind.model_fields.items() if not section_in(field)}
+    return {name: field for name, field in fields.items() if name not in BY_NAME}
+
+
+def stated(rows):
+    return {name: json.loads(cell.strip("`")) for name, cell in rows.items() if cell[:1] == "`"}
+
+
+@pytest.mark.parametrize(("heading", "kinds"), list(sections()))
+def test_the_reference_has_every_setting_with_its_default(heading, kinds):
     table = (ROOT / "docs/settings.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", table, re.M))
-    fields = {name: field for name, field in kind.model_fields.items() if not section_in(field)}
-    fields = {name: field for name, field in fields.items() if name not in BY_NAME}
-    assert rows.keys() == fields.keys()
-    required = {name: "x" for name, field in fields.items() if field.is_required()}
-    assert required.keys() == {name for name, default in rows.items() if default == "Required"}
-    stated = {name: json.loads(cell.strip("`")) for name, cell in rows.items() if cell[0] == "`"}
-    assert kind(**required, **stated) == kind(**required)
+    assert rows.keys() == {name for kind in kinds for name in keys_of(kind)}
+    for kind in kinds:
+        own = {name: rows[name] for name in keys_of(kind)}
+        required = {name: "x" for name, field in keys_of(kind).items() if field.is_required()}
+        assert required.keys() == {n for n in own if own[n] == "Required" or n in SECTIONS}
+        assert kind(**required, **stated(own)) == kind(**required)
+
+
+def test_the_workflows_page_has_every_key_with_its_default():
+    tables = (ROOT / "docs/workflows.md").read_text().split("\n| Key of a ")[1:]
+    workflow, step = (table.split("\n\n")[0] for table in tables)
+    for table, kind in [(workflow, WorkflowSettings), (step, StepSettings)]:
+        keys = " ".join(re.findall(r"^\| (.*?) \|", table, re.M))
+        assert set(re.findall(r"`(\w+)`", keys)) == kind.model_fields.keys()
+    defaults = stated(dict(re.findall(r"^\| `(\w+)` \| (.*?) ?\|", step, re.M)))
+    plain = {"agent": "x", "for_each": "x", "until": "x"}
+    assert defaults and dict(StepSettings(**plain, **defaults)) == dict(StepSettings(**plain))
 
 
 def test_the_python_page_has_every_public_name():
