@@ -115,6 +115,7 @@ class EventStream(Response):
     """Sends bytes that are already framed, so that events ready together leave in one write.
 
     It uses bare tasks: a task group, and a scope for each send, cost a tenth of a short request.
+    The frames have a task to themselves, so a chunk does not wake each middleware on its way.
     """
 
     media_type = "text/event-stream"
@@ -131,6 +132,7 @@ class EventStream(Response):
         self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
         self._frames, self._limits, self._ping, self._on_close = frames, limits, ping, on_close
         self._has_left = self._has_stalled = False
+        self._streaming = anyio.CancelScope()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -142,32 +144,43 @@ class EventStream(Response):
             await self._on_close()
 
     async def _stream(self, receive: Receive, send: Send) -> None:
-        async with contextlib.aclosing(self._frames):
-            with anyio.CancelScope() as streaming:
-                listening = asyncio.create_task(self._listen(receive, streaming))
-                pinging = asyncio.create_task(self._keep_alive(send, streaming))
-                try:
-                    async for body in self._frames:
-                        await send({"type": "http.response.body", "body": body, "more_body": True})
-                finally:
-                    listening.cancel()
-                    pinging.cancel()
+        sending = asyncio.create_task(self._send_frames(send))
+        listening = asyncio.create_task(self._listen(receive))
+        try:
+            await self._keep_alive(send, sending)
+        finally:
+            listening.cancel()
+            if not sending.done():
+                self._streaming.cancel()
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait([sending])
+        sending.result()
 
-    async def _listen(self, receive: Receive, streaming: anyio.CancelScope) -> None:
+    async def _send_frames(self, send: Send) -> None:
+        async with contextlib.aclosing(self._frames):
+            with self._streaming:
+                async for body in self._frames:
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+
+    async def _listen(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
         self._has_left = True
-        streaming.cancel()
+        self._streaming.cancel()
 
-    async def _keep_alive(self, send: Send, streaming: anyio.CancelScope) -> None:
-        """A stalled reader blocks pings too, so events need not each pay for a timer."""
+    async def _keep_alive(self, send: Send, sending: "asyncio.Task[None]") -> None:
+        """Ping until the end, or until the reader stalls and is dropped. It can resume.
+
+        A stalled reader blocks pings too, so events need not each pay for a timer.
+        """
         while not self._has_stalled:
-            await asyncio.sleep(PING)
+            await asyncio.wait([sending], timeout=PING)
+            if sending.done():
+                return
             if _is_stopping():
                 ending = anyio.current_time() + self._limits.grace
-                streaming.deadline = min(streaming.deadline, ending)
+                self._streaming.deadline = min(self._streaming.deadline, ending)
             await self._send_in_time(send, self._ping, more=True)
-        streaming.cancel()  # The reader is dropped, and can resume.
 
     async def _send_in_time(self, send: Send, body: bytes, more: bool) -> None:
         try:

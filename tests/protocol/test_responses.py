@@ -40,3 +40,21 @@ async def test_a_stream_ends_cleanly_when_the_server_that_mounts_us_is_stopping(
     world.stack.callback(signal.signal, signal.SIGTERM, before)
     response = await world.client(await world.serve(endless(asyncio.Event()))).http("GET", "/")
     assert (await response.read()).startswith(b"data: 1\n\n: ping\n\n")
+
+
+async def test_a_reader_that_stops_reading_is_dropped_and_its_stream_closed(world, monkeypatch):
+    async def frames():
+        try:
+            while True:
+                yield bytes(2**20)
+        finally:
+            closed.set()
+
+    async def app(scope, receive, send):
+        await EventStream(frames(), HttpLimits(1, 1, stall=0.05, grace=1))(scope, receive, send)
+
+    monkeypatch.setattr("protocol.responses.PING", 0.01)
+    closed = asyncio.Event()
+    response = await world.client(await world.serve(app)).http("GET", "/")
+    await asyncio.wait_for(closed.wait(), 20)
+    response.close()
