@@ -1,9 +1,8 @@
 """A2A's operations as Starlette routes: JSON-RPC for 1.0 and 0.3, and HTTP+JSON for 1.0."""
 
-import contextlib
 import functools
 from collections.abc import AsyncGenerator, Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -21,8 +20,8 @@ from protocol.responses import (
     read_json,
 )
 
-Stream = AsyncGenerator[list[tuple[str, StreamResponse]], None]
-"""Batches of events that are ready together, each with its SSE id, or "" for none."""
+Stream = AsyncGenerator[bytes, None]
+"""Framed events. Those that are ready together are joined, and leave in one write."""
 
 _FROM_V03 = {old: new for new, old in v03.METHODS.items()}
 _STREAMING = ("SendStreamingMessage", "SubscribeToTask")
@@ -46,15 +45,31 @@ _REST = [
 ]
 
 
+class Framing(NamedTuple):
+    """How one stream's binding and version wrap an event, and an error."""
+
+    wrap: Callable[[StreamResponse], object]
+    wrap_error: Callable[[errors.A2AError], object]
+
+    def event(self, event: StreamResponse, event_id: str = "") -> bytes:
+        return frame(self.wrap(event), event_id)
+
+    def error(self, error: errors.A2AError) -> bytes:
+        return b"event: error\n" + frame(self.wrap_error(error))
+
+
+_BARE = Framing(lambda event: event, lambda error: {"error": error.as_rest()})
+
+
 class Handler(Protocol):
     """The operations of an agent, bound to one request. Each may raise `A2AError`."""
 
     async def send(self, request: params.Send) -> Task: ...
-    async def stream(self, request: params.Send) -> Stream: ...
+    async def stream(self, request: params.Send, framing: Framing) -> Stream: ...
     async def get(self, request: params.TaskRef) -> Task: ...
     async def search(self, request: params.TaskQuery) -> TaskPage: ...
     async def cancel(self, request: params.TaskRef) -> Task: ...
-    async def subscribe(self, request: params.TaskRef) -> Stream: ...
+    async def subscribe(self, request: params.TaskRef, framing: Framing) -> Stream: ...
     async def set_push(self, request: params.PushConfig) -> PushConfig: ...
     async def list_push(self, request: params.PushRef) -> list[PushConfig]: ...
     async def delete_push(self, request: params.PushRef) -> None: ...
@@ -74,13 +89,22 @@ def routes(bind: Bind, limits: HttpLimits) -> list[Route]:
 async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response:
     head: Json = {"jsonrpc": "2.0", "id": None}
     old = False
+
+    def wrap(event: StreamResponse) -> Json:
+        is_send = method == "SendStreamingMessage"
+        return {**head, "result": v03.write_event(event, is_send) if old else event}
+
+    def wrap_error(error: errors.A2AError) -> Json:
+        return {**head, "error": error.as_jsonrpc()}
+
     try:
         body = await read_json(request, limits)
         head["id"] = _read_id(body)
         method, arguments, old = _read_call(request, body)
-        result = await _dispatch(bind(request, "0.3" if old else "1.0"), method, arguments)
+        handler = bind(request, "0.3" if old else "1.0")
+        result = await _dispatch(handler, method, arguments, Framing(wrap, wrap_error))
     except errors.A2AError as error:
-        reply = {**head, "error": error.as_jsonrpc()}
+        reply = wrap_error(error)
         if isinstance(error, errors.Refusal):
             return error_response(error, reply)
         accepted = ",".join(request.headers.getlist("accept"))
@@ -88,17 +112,9 @@ async def _jsonrpc(bind: Bind, limits: HttpLimits, request: Request) -> Response
             # The official 0.3 client loses an error that does not come as an event.
             return Response(frame(reply), media_type=_EVENTS)
         return json_response(reply)
-    if not isinstance(result, AsyncGenerator):
-        return json_response(
-            {**head, "result": v03.write_result(method, result) if old else result}
-        )
-    is_send = method == "SendStreamingMessage"
-
-    def wrap(event: StreamResponse) -> Json:
-        return {**head, "result": v03.write_event(event, is_send) if old else event}
-
-    frames = _frames(result, wrap, lambda error: {**head, "error": error.as_jsonrpc()})
-    return EventStream(frames, limits, _PING)
+    if isinstance(result, AsyncGenerator):
+        return EventStream(result, limits, _PING)
+    return json_response({**head, "result": v03.write_result(method, result) if old else result})
 
 
 def _read_id(body: Any) -> Any:
@@ -133,13 +149,12 @@ async def _rest(bind: Bind, limits: HttpLimits, method: str, request: Request) -
         if not isinstance(body, dict):
             raise errors.InvalidParams("the body must be an object")
         arguments = {**request.query_params, **body, **request.path_params}
-        result = await _dispatch(bind(request, "1.0"), method, arguments)
+        result = await _dispatch(bind(request, "1.0"), method, arguments, _BARE)
     except errors.A2AError as error:
         return error_response(error)
-    if not isinstance(result, AsyncGenerator):
-        return json_response(result)
-    frames = _frames(result, lambda event: event, lambda error: {"error": error.as_rest()})
-    return EventStream(frames, limits, _PING)
+    if isinstance(result, AsyncGenerator):
+        return EventStream(result, limits, _PING)
+    return json_response(result)
 
 
 def _check_version(request: Request, served: tuple[str, ...]) -> None:
@@ -149,12 +164,12 @@ def _check_version(request: Request, served: tuple[str, ...]) -> None:
         raise errors.VersionNotSupported(f"A2A {asked[:20]!r} is not served here, only {known}")
 
 
-async def _dispatch(handler: Handler, method: str, body: Json) -> Any:
+async def _dispatch(handler: Handler, method: str, body: Json, framing: Framing) -> Any:
     match method:
         case "SendMessage":
             return {"task": await handler.send(params.parse(params.Send, body))}
         case "SendStreamingMessage":
-            return await handler.stream(params.parse(params.Send, body))
+            return await handler.stream(params.parse(params.Send, body), framing)
         case "GetTask":
             return await handler.get(params.parse(params.TaskRef, body))
         case "ListTasks":
@@ -162,7 +177,7 @@ async def _dispatch(handler: Handler, method: str, body: Json) -> Any:
         case "CancelTask":
             return await handler.cancel(params.parse(params.TaskRef, body))
         case "SubscribeToTask":
-            return await handler.subscribe(params.parse(params.TaskRef, body))
+            return await handler.subscribe(params.parse(params.TaskRef, body), framing)
         case "CreateTaskPushNotificationConfig":
             return await handler.set_push(params.parse(params.PushConfig, body))
         case "GetTaskPushNotificationConfig":
@@ -182,16 +197,3 @@ async def _dispatch(handler: Handler, method: str, body: Json) -> Any:
             await handler.delete_push(params.parse(params.PushRef, body))
             return {}
     raise errors.UnsupportedOperation("this agent has no extended card")
-
-
-async def _frames(
-    stream: Stream,
-    wrap: Callable[[StreamResponse], object],
-    wrap_error: Callable[[errors.A2AError], object],
-) -> AsyncGenerator[bytes, None]:
-    async with contextlib.aclosing(stream):
-        try:
-            async for batch in stream:
-                yield b"".join([frame(wrap(event), event_id) for event_id, event in batch])
-        except errors.A2AError as error:
-            yield b"event: error\n" + frame(wrap_error(error))

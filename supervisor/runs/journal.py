@@ -77,7 +77,7 @@ class Journal:
             self._must_store = len(self._entries)
             self._due.set()
             return
-        event.at = round(time.time(), 3)
+        event.at = time.time_ns() // 10**6 / 1000
         if self._stored >= self._must_store:
             self._shown += 1
             self._wake()
@@ -108,10 +108,11 @@ class Journal:
                 await self.changed()
                 continue
             start, size = cursor, 0
-            while cursor < self._shown and size < _BATCH_TEXT:
-                event = self._entries[cursor][1]
-                size += 300 + len(event.text) if isinstance(event, ev.Live) else 300
-                cursor += 1
+            while (cursor := cursor + 1) < self._shown:
+                last = self._entries[cursor - 1][1]
+                size += 300 + len(last.text) if isinstance(last, ev.Live) else 300
+                if size >= _BATCH_TEXT:
+                    break
             yield self._entries[start:cursor]
 
     async def write(

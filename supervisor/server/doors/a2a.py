@@ -2,18 +2,20 @@
 
 import base64
 import contextlib
-from collections.abc import Iterable
+import itertools
+from collections.abc import AsyncGenerator
 from datetime import UTC
 
 from protocol import params
 from protocol.cards import Version
-from protocol.errors import InvalidParams, UnsupportedOperation
-from protocol.models import ACTIVE, TERMINAL, PushConfig, StreamResponse, Task, TaskPage
-from protocol.routes import Stream
+from protocol.errors import A2AError, InvalidParams, UnsupportedOperation
+from protocol.models import ACTIVE, TERMINAL, PushConfig, Task, TaskPage
+from protocol.routes import Framing, Stream
 from supervisor.core import wire
 from supervisor.core.events import Finished, Wishes
-from supervisor.core.history import History, Position, task_of
+from supervisor.core.history import Entry, History, Position, task_of
 from supervisor.runs.tasks import Asker, Hook, Query, Record, Tasks
+from supervisor.server.doors.a2a_frames import Frames
 from supervisor.server.doors.leaving import Interrupted
 from supervisor.settings.values import listed
 
@@ -37,9 +39,12 @@ class Handler:
                 raise Interrupted(history.run)
         return wire.trimmed(task_of(history.run), settings.history_length)
 
-    async def stream(self, request: params.Send) -> Stream:
+    async def stream(self, request: params.Send, framing: Framing) -> Stream:
         length = request.configuration.history_length if request.configuration else None
-        return self._events(await self._accept(request), True, history_length=length)
+        history = await self._accept(request)
+        task = framing.event({"task": wire.trimmed(task_of(history.run), length)})
+        batches = self._tasks.follow(history, stop_at_question=True)
+        return _stream(task, batches, Frames(history.run, framing), framing)
 
     async def get(self, request: params.TaskRef) -> Task:
         history = await self._tasks.load(self._asker, request.id, as_reader=True)
@@ -60,7 +65,7 @@ class Handler:
     async def cancel(self, request: params.TaskRef) -> Task:
         return task_of((await self._tasks.cancel(self._asker, request.id)).run)
 
-    async def subscribe(self, request: params.TaskRef) -> Stream:
+    async def subscribe(self, request: params.TaskRef, framing: Framing) -> Stream:
         history = await self._tasks.load(self._asker, request.id, as_reader=True)
         after, caught_up = history.entries[-1][0], None
         if last_id := self._asker.headers.get("last-event-id"):
@@ -72,14 +77,15 @@ class Handler:
             raise UnsupportedOperation(f"the task is {history.run.state.label}; {advice}")
         else:
             caught_up = 0
-        first = []
+        frames, first = (
+            Frames(history.run, framing),
+            [framing.event({"task": task_of(history.run)})],
+        )
         if caught_up is not None:
-            for number, event in enumerate(
-                wire.catch_up(history.entries)[caught_up:], caught_up + 1
-            ):
-                event_id = f"{after[0]}-{after[1]}-{number}"
-                first.append((event_id, wire.render(history.run, event, event_id) or {}))
-        return self._events(history, False, first, after)
+            missed = enumerate(wire.catch_up(history.entries)[caught_up:], caught_up + 1)
+            first += [frames.under(f"{after[0]}-{after[1]}-{n}", event) for n, event in missed]
+        batches = self._tasks.watch(self._asker, history)
+        return _stream(b"".join(first), batches, frames, framing, after)
 
     async def set_push(self, request: params.PushConfig) -> PushConfig:
         if not request.task_id:
@@ -107,30 +113,26 @@ class Handler:
         modes = request.configuration.accepted_output_modes if request.configuration else []
         return Wishes(request.metadata, list(dict.fromkeys(asked)), modes)
 
-    async def _events(
-        self,
-        history: History,
-        stop_at_question: bool,
-        first: Iterable[tuple[str, StreamResponse]] = (),
-        after: Position = (0, 0),
-        history_length: int | None = None,
-    ) -> Stream:
-        run = history.run
-        yield [("", {"task": wire.trimmed(task_of(run), history_length)}), *first]
-        tasks, asker = self._tasks, self._asker
-        batches = tasks.follow(history, True) if stop_at_question else tasks.watch(asker, history)
-        async with contextlib.aclosing(batches):
+
+async def _stream(
+    body: bytes,
+    batches: AsyncGenerator[list[Entry], None],
+    frames: Frames,
+    framing: Framing,
+    after: Position = (0, 0),
+) -> Stream:
+    """`body`, and then the events after a position."""
+    yield body
+    async with contextlib.aclosing(batches):
+        try:
             async for batch in batches:
-                events = []
-                for (epoch, number), event in batch:
-                    # A client may be ahead of the store, having read from another replica.
-                    if (epoch, number) <= after and not isinstance(event, Finished):
-                        continue
-                    if shown := wire.render(run, event, event_id := f"{epoch}-{number}"):
-                        events.append((event_id, shown))
-                if events:
-                    yield events
-                    events.clear()  # Or an idle stream would hold its last batch.
+                # A client may be ahead of the store, having read from another replica.
+                if batch[0][0] <= after:
+                    batch = [e for e in batch if e[0] > after or isinstance(e[1], Finished)]
+                if body := b"".join(itertools.starmap(frames.of, batch)):
+                    yield body
+        except A2AError as error:
+            yield framing.error(error)
 
 
 def _token(record: Record) -> str:

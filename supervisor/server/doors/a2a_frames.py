@@ -1,0 +1,46 @@
+"""A run's events as the bytes of an A2A stream."""
+
+from protocol import codec
+from protocol.models import new_id, timestamp
+from protocol.routes import Framing
+from supervisor.core import events as ev
+from supervisor.core import wire
+from supervisor.core.history import Position
+from supervisor.core.run import Run
+
+_HOLE = new_id()
+"""Marks a place in a mould. No client knows it, so it is in none of their ids."""
+
+
+class Frames:
+    """Nearly every event is a chunk, and one call's chunks differ only in id, time and text.
+
+    So a chunk is rendered once for each call, as a mould for the rest.
+    """
+
+    def __init__(self, run: Run, framing: Framing) -> None:
+        self._run, self._framing = run, framing
+        self._moulds: dict[str, bytes] = {}
+
+    def of(self, position: Position, event: ev.Event) -> bytes:
+        """Empty for an event that clients do not see."""
+        if type(event) is ev.Chunk and event.at:
+            mould = self._moulds.get(event.call) or self._mould(event)
+            id_, text = b"%d-%d" % position, codec.dumps(event.text)
+            return mould % (id_, timestamp(event.at).encode(), id_, text)
+        if isinstance(event, ev.Ended):
+            self._moulds.pop(event.call, None)
+        return self.under("{}-{}".format(*position), event)
+
+    def under(self, event_id: str, event: ev.Event) -> bytes:
+        shown = wire.render(self._run, event, event_id)
+        return self._framing.event(shown, event_id) if shown else b""
+
+    def _mould(self, chunk: ev.Chunk) -> bytes:
+        shown = wire.render(self._run, ev.Chunk(f"{_HOLE}!", chunk.call, chunk.agent, at=1), _HOLE)
+        assert shown
+        shown["statusUpdate"]["status"]["timestamp"] = _HOLE
+        sample, hole = self._framing.event(shown, _HOLE).replace(b"%", b"%%"), _HOLE.encode()
+        mould = sample.replace(b'"%b!"' % hole, b"%b").replace(hole, b"%b")
+        self._moulds[chunk.call] = mould
+        return mould
