@@ -20,6 +20,7 @@ from protocol.sse import Decoder
 
 Send = Callable[[str, str, Mapping[str, str], bytes | None], Awaitable[aiohttp.ClientResponse]]
 """Makes one HTTP request from its method, URL, headers and body."""
+Offer = Callable[[chunks.Chunk], bool]
 
 _REST = {
     "SendMessage": ("POST", "/message:send"),
@@ -56,6 +57,8 @@ class Events:
     """
 
     def __init__(self, response: aiohttp.ClientResponse, limits: Limits, boxed: bool) -> None:
+        self.offer: Offer | None = None
+        """Is offered each chunk that comes alone. One that it takes is in no batch."""
         self._response = response
         self._limits = limits
         self._boxed = boxed
@@ -110,7 +113,7 @@ class Events:
                 raise link_error(error) from None
             self._ended = not received
             frames = self._decoder.feed(received) if received else self._decoder.close()
-            self._take(frames)
+            self._take(frames, self.offer if len(frames) == 1 else None)
             if frames and len(frames[0]) > _LARGE:  # Other streams have waited; they go first.
                 await anyio.sleep(0.005)
         batch, self._ready = self._ready, []
@@ -137,11 +140,13 @@ class Events:
         if not self._ready:
             raise self._error or errors.InvalidAgentResponse("sent no task or message")
 
-    def _take(self, frames: list[bytes]) -> None:
+    def _take(self, frames: list[bytes], offer: Offer | None = None) -> None:
         """Parse frames. An error is raised only after the events that came before it."""
         for frame in frames:
             if chunk := chunks.read_chunk(frame):
-                if not (self._ready and chunks.join(self._ready[-1], chunk)):
+                if not (
+                    offer(chunk) if offer else self._ready and chunks.join(self._ready[-1], chunk)
+                ):
                     self._ready.append(chunk.event())
                 continue
             try:

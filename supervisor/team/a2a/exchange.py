@@ -16,6 +16,7 @@ from supervisor.team.a2a.endpoint import Endpoint
 from supervisor.team.a2a.reading import quirks
 from supervisor.team.a2a.reading.reader import ReplyReader
 from supervisor.team.a2a.sending import Sending
+from supervisor.team.a2a.shortcut import Shortcut
 from supervisor.team.call import Request, Sink
 
 UNSENT = errors.Unreachable, errors.RateLimited, errors.Unavailable
@@ -163,11 +164,18 @@ class Exchange:
             await self._listen(events)
 
     async def _listen(self, events: Events) -> None:
-        async for batch in events:
-            self._heard = True
-            self._take(batch)
-            if self.reader.done or (self.sending.withdrawn and self.reader.task_id):
-                return
+        shortcut = Shortcut(self.reader, self._sink, self.sending, self._size)
+        events.offer = shortcut.offer
+        try:
+            async for batch in events:
+                shortcut.settle()
+                self._heard = True
+                self._take(batch)
+                if self.reader.done or (self.sending.withdrawn and self.reader.task_id):
+                    return
+        finally:
+            events.offer = None
+            self._heard |= shortcut.settle()
         self.reader.end_of_stream()
         self._take([])
 

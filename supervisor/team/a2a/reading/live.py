@@ -30,6 +30,11 @@ class Live:
     def is_due(self) -> bool:
         return self._owed <= _FREE
 
+    @property
+    def is_level(self) -> bool:
+        """Whether all the text has been shown. Half an emoji waits for its other half."""
+        return not (self.is_stale or "\ud800" <= self.display.last <= "\udbff")
+
     def refresh(self) -> None:
         """Anything may have changed."""
         self.is_stale, self._owed = True, 0

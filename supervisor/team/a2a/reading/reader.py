@@ -104,6 +104,13 @@ class ReplyReader:
             self._saw_message = True
             self._speak(message, {})
 
+    def shows_as_sent(self, key: str, name: str) -> bool:
+        """Whether bare text that is appended to an artifact would be shown at once, unchanged."""
+        tail = self._live.tail
+        if not tail or self.done or self._is_cut or self._gap.is_open or not self._live.is_level:
+            return False
+        return tail is self._made.find(key, name) and name in ("", tail.get("name"))
+
     def cut(self) -> None:
         """Say that events may have gone by unread, as before each poll or subscription."""
         self._is_cut = not self.done
