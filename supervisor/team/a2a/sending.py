@@ -4,6 +4,7 @@ Until it is on the wire, a cancel means that it is never sent. After that, only 
 response lets us stop the agent, so the sending outlives the call until it learns that id.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 import aiohttp
@@ -23,7 +24,7 @@ class Sending:
         """It went on the wire, and has not been turned back."""
         self.withdrawn = False
         self._scope = anyio.CancelScope()
-        self._over: anyio.Event | None = None
+        self._task: asyncio.Task[None] | None = None
         self._error: Exception | None = None
 
     async def run(
@@ -31,22 +32,22 @@ class Sending:
     ) -> None:
         """Wait for `send`, and raise what it raises."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        self._over = anyio.Event()
-        background.spawn(self._work, send, self._over)
+        self._task = asyncio.create_task(self._work(send))  # A group's child costs far more.
         try:
-            await self._over.wait()
+            await asyncio.shield(self._task)
         except anyio.get_cancelled_exc_class():
             self.withdrawn = True
             self._scope.deadline = anyio.current_time() + _LATE
             if named() or not self.left:
                 self._scope.cancel()
+            background.spawn(self._see_out)
             raise
         if self._error:
             raise self._error
 
     async def over(self) -> None:
-        if self._over:
-            await self._over.wait()
+        if self._task:
+            await asyncio.shield(self._task)
 
     def turn_back(self) -> None:
         """Learn that the agent refused it, and so did no work."""
@@ -54,14 +55,21 @@ class Sending:
         if self.withdrawn:
             self._scope.cancel()
 
-    async def _work(self, send: Callable[[], Awaitable[None]], over: anyio.Event) -> None:
+    async def _work(self, send: Callable[[], Awaitable[None]]) -> None:
         try:
             with self._scope:
                 await send()
         except Exception as error:
             self._error = error
+
+    async def _see_out(self) -> None:
+        """Own a sending that has outlived its call, so that it ends with the server."""
+        try:
+            await self.over()
         finally:
-            over.set()
+            self._scope.cancel()
+            with anyio.CancelScope(shield=True):
+                await self.over()
 
 
 class Body(aiohttp.BytesPayload):
