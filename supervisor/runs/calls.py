@@ -77,7 +77,7 @@ class Calls:
             if not (is_reply and outcome.undelivered and call.last_pause):
                 return self._failed(call, outcome)
             outcome = _asked_again(call, call.last_pause)
-        self._live.pop(call.id, None)
+        self._forget(call)
         if isinstance(outcome, ev.Reply):
             result = await self._results.name(self._run.steps.of(call.id), outcome)
             return ev.Ended(call.id, call.agent, 0, outcome, result=result)
@@ -158,8 +158,12 @@ class Calls:
         ended = ev.Ended(call.id, call.agent, 0, None, reason, failure.rejected)
         ended.stopping, ended.quotes_data = failure.running, failure.quotes_data
         if not failure.running:
-            self._live.pop(call.id, None)
+            self._forget(call)
         return ended
+
+    def _forget(self, call: Call) -> None:
+        if request := self._live.pop(call.id, None):
+            request.own = None  # It refers back, and would keep the reply until a collection.
 
 
 def _time_out(scope: anyio.CancelScope, request: Request) -> None:

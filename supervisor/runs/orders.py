@@ -1,6 +1,6 @@
 """A workflow's step made into orders: its queries run, and its placeholders filled."""
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from protocol import codec
@@ -19,7 +19,8 @@ from supervisor.team.sql.member import SqlMember
 class Orders:
     def __init__(self, run: Run, results: Results, sql: SqlMember, limits: Limits) -> None:
         self._run, self._results, self._sql, self._limits = run, results, sql, limits
-        self._in_result = cache(_in_result)  # Or each row would read the same file again.
+        self._found: dict[tuple[StepState, str], Any] = {}
+        """Placeholders' values from results, or each row would read the same file again."""
 
     async def of(self, state: StepState) -> list[ev.Order]:
         """One for the step, or one for each of its rows. Raises `CallError`."""
@@ -79,7 +80,9 @@ class Orders:
                 return known[name]
         source = self._results.in_flow(state.step.flow, head)
         if head not in row and source and source.id in state.step.after:
-            return self._in_result(source, key, name)
+            if (source, name) not in self._found:
+                self._found[source, name] = _in_result(source, key, name)
+            return self._found[source, name]
         return _at(values | row, name, name)
 
 

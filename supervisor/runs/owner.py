@@ -17,6 +17,7 @@ from protocol.models import ACTIVE, TERMINAL, State
 from supervisor.core import approvals
 from supervisor.core import events as ev
 from supervisor.core.history import History
+from supervisor.core.run import Run
 from supervisor.observe import logs, traces
 from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Calls, Services
@@ -52,9 +53,9 @@ class Owner:
         self.unstored = unstored
         self.lost = False
         """Whether the store has refused us."""
-        self.on_busy: Callable[[bool], None] = lambda _: None
+        self.on_busy: Callable[[Run, bool], None] = lambda *_: None
         """Told whenever the run starts or stops working."""
-        self.on_leave: Callable[[], None] = lambda: None
+        self.on_leave: Callable[[Owner], None] = lambda _: None
         self._place = place
         services, model = place.services, place.settings.model
         results = Results(place.store, self.run, model.data_preview if model else 0)
@@ -93,7 +94,7 @@ class Owner:
                 self._group.start_soon(self._write)
                 try:
                     await self._attend()
-                    self.on_leave()
+                    self.on_leave(self)
                 finally:
                     self.journal.close()
 
@@ -117,12 +118,12 @@ class Owner:
     async def _advance(self) -> None:
         run = self.run
         while run.state not in TERMINAL:
-            self.on_busy(run.state in ACTIVE)
+            self.on_busy(run, run.state in ACTIVE)
             if run.state in ACTIVE:
                 await self._execute()
             elif not await self._wait():
                 break
-        self.on_busy(False)
+        self.on_busy(run, False)
 
     async def _execute(self) -> None:
         run = self.run

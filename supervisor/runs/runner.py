@@ -80,8 +80,7 @@ class Runner:
         """Own a run. Its work begins at the next turn of the event loop."""
         owner = self._owners[history.run.id] = Owner(self._place, history, epoch, unstored)
         self._last.pop(history.run.id, None)
-        owner.on_leave = lambda: self._hold(owner)
-        owner.on_busy = lambda busy: self._count(history.run, busy)
+        owner.on_leave, owner.on_busy = self._hold, self._count
         self._place.services.background.spawn(self._work, owner)
         return owner
 
