@@ -1,5 +1,6 @@
 """JSON that leaves as it arrived: numbers with all their digits, and keys in their order."""
 
+import hashlib
 import json
 import re
 from typing import Any
@@ -128,3 +129,8 @@ def _deeper_than(raw: bytes, depth: int) -> bool:
             return False
         brackets = brackets.replace(b"[]", b"")
     return b"[]" in brackets
+
+
+def digest(*values: object) -> str:
+    """Stands for values that may be long or secret, in a key, an index or an id."""
+    return hashlib.sha256(dumps(values)).hexdigest()[:32]

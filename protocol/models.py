@@ -137,6 +137,11 @@ def media_type(part: Part) -> str:
     return declared.partition(";")[0].strip().lower() if isinstance(declared, str) else ""
 
 
+def file_size(part: Part) -> int:
+    """The bytes in a part's `raw`."""
+    return len(part["raw"].rstrip("=")) * 3 // 4
+
+
 def is_prose(part: Part) -> bool:
     """Whether a part is text for reading, as opposed to data, a file or code."""
     if "text" not in part or "filename" in part:

@@ -176,3 +176,9 @@ def parse(kind: type[P], body: Any) -> P:
             for fault in error.errors(include_input=False, include_url=False)[:3]
         ]
         raise InvalidParams("; ".join(faults)) from None
+
+
+def user_message(parts: Any, message_id: str = "", **more: Any) -> models.Message:
+    """A message that came by another way than A2A, checked alike. Raises `InvalidParams`."""
+    body = {"messageId": message_id or models.new_id(), "role": "ROLE_USER", "parts": parts}
+    return parse(Message, body | more).model()

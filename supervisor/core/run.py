@@ -116,6 +116,18 @@ class Run:
         return [part for part in self.accepted.message["parts"] if not is_prose(part)]
 
     @property
+    def said(self) -> list[Part]:
+        """The answer's parts; without an answer, those of the question or the reason."""
+        if self.answer:
+            return self.answer.artifact["parts"]
+        return self.status["message"]["parts"] if "message" in self.status else []
+
+    @property
+    def about_answer(self) -> Json:
+        """The answer's metadata, if there is one."""
+        return self.answer.artifact["metadata"] if self.answer else {}
+
+    @property
     def calls(self) -> dict[str, Call]:
         return self.steps.calls
 

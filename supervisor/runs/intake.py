@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 
 from protocol import errors
+from protocol.codec import digest
 from protocol.models import WAITING, Message, new_id
 from supervisor.core import approvals, inputs, passwords, replies
 from supervisor.core import events as ev
@@ -24,7 +25,7 @@ from supervisor.runs.runner import Runner
 from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
 from supervisor.settings.schema import Settings
-from supervisor.stores.base import Query, digest
+from supervisor.stores.base import Query
 from supervisor.team.naming import listed_in, named_in
 
 _NO_SECRET = {"accept-language", "user-agent", "x-request-id", "x-correlation-id", "x-timezone"}

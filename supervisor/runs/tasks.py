@@ -135,6 +135,12 @@ class Tasks:
         finally:
             self._streams.dec()
 
+    async def outcome(self, history: History) -> Run:
+        """Wait until the task has ended or has a question, or this server stops."""
+        async for _ in self.follow(history, stop_at_question=True):
+            pass
+        return history.run
+
     async def cancel(self, asker: Asker, task_id: str) -> History:
         await self.load(asker, task_id)
         return await steering.cancel(self._runner, task_id, self._intake.kept(asker))

@@ -10,7 +10,6 @@ its readers and the names of its results.
 Any method may raise `Unavailable`, after which a write may or may not have happened.
 """
 
-import hashlib
 import unicodedata
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
@@ -219,11 +218,6 @@ class Store(Protocol):
 
     async def contents(self, owner: str, context_id: str) -> Contents:
         """What a copy of a conversation needs, and no other method tells."""
-
-
-def digest(*values: object) -> str:
-    """Stands for ids in a key or an index, since clients choose them and they may be long."""
-    return hashlib.sha256(codec.dumps(values)).hexdigest()[:32]
 
 
 def fold(text: str) -> bytes:

@@ -4,6 +4,7 @@ import hashlib
 import time
 from typing import NamedTuple
 
+from protocol.codec import digest
 from protocol.models import State
 from supervisor.stores.base import (
     Batch,
@@ -13,7 +14,6 @@ from supervisor.stores.base import (
     Result,
     Store,
     Whole,
-    digest,
     fold,
 )
 

@@ -32,11 +32,8 @@ class Handler:
         if settings.return_immediately:
             if self._asker.headers.get("idempotency-key"):  # A repeat: it may be further along.
                 history = await self._tasks.load(self._asker, history.run.id)
-        else:
-            async for _ in self._tasks.follow(history, stop_at_question=True):
-                pass
-            if history.run.state in ACTIVE:  # A caller that blocks would take it for the outcome.
-                raise Interrupted(history.run)
+        elif (await self._tasks.outcome(history)).state in ACTIVE:
+            raise Interrupted(history.run)  # A caller that blocks would take it for the outcome.
         return wire.trimmed(task_of(history.run), settings.history_length)
 
     async def stream(self, request: params.Send, framing: Framing) -> Stream:

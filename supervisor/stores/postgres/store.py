@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from protocol import codec
+from protocol.codec import digest
 from protocol.models import ACTIVE, TERMINAL, WAITING, State
 from supervisor.stores import shared
 from supervisor.stores.base import (
@@ -18,7 +19,6 @@ from supervisor.stores.base import (
     Record,
     Result,
     Whole,
-    digest,
     fold,
 )
 from supervisor.stores.postgres import link

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from protocol import codec
+from protocol.codec import digest
 from protocol.models import TERMINAL, WAITING, State
-from supervisor.stores.base import Batch, Conversation, Position, Record, digest, fold
+from supervisor.stores.base import Batch, Conversation, Position, Record, fold
 
 PREFIX = "a2a-supervisor:"
 FIELDS = "caller", "context", "state", "updated", "summary"
