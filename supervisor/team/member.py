@@ -13,6 +13,7 @@ from protocol.models import Json
 from supervisor.background import Background
 from supervisor.core.caller import Caller
 from supervisor.core.events import Rule, Step
+from supervisor.observe import logs
 from supervisor.settings.members import AgentOptions
 from supervisor.team.call import Outcome, Request, Sink
 
@@ -70,6 +71,14 @@ class Member(ABC):
     def examples(self) -> list[str]:
         skills = self.card.skills if self.card else ()
         return [*self.options.examples, *(text for skill in skills for text in skill.examples)]
+
+    def note_problem(self, problem: str) -> None:
+        """Learn why it is down, or with no problem that it is up. Only a change is logged."""
+        if problem and not self.problem:
+            logs.warning("Agent is down; will keep trying", agent=self.name, error=problem)
+        elif self.problem and not problem:
+            logs.info("Agent is back", agent=self.name)
+        self.problem = problem
 
     def admits(self, caller: Caller) -> bool:
         allow = self.options.allow

@@ -13,10 +13,12 @@ from yarl import URL
 
 from protocol import errors
 from supervisor.background import Background
+from supervisor.core import passwords
 from supervisor.errors import SettingsError
 from supervisor.settings.members import AgentSettings
 from supervisor.team.a2a.oauth import Tokens
 from supervisor.team.a2a.sending import Body, Sending
+from supervisor.team.call import Request
 
 _LONGEST_HEADER = 2**16
 _UNESCAPED = "%/?:@!$&'()*+,;=[]"
@@ -70,6 +72,7 @@ def _covers(entry: str, url: URL) -> bool:
 class Connection:
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self._settings = settings
+        self.forwards = frozenset(header.lower() for header in settings.forward_headers)
         self._headers = {key: value.get_secret_value() for key, value in settings.headers.items()}
         self._secrets = list(self._headers.values())
         url = URL(settings.url)
@@ -94,6 +97,13 @@ class Connection:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def caller_headers(self, request: Request) -> dict[str, str]:
+        """Those that say who is asking."""
+        headers = {key: value for key, value in request.headers.items() if key in self.forwards}
+        if header := self._settings.identity_header:
+            headers[header.lower()] = quote(request.caller.id, safe="/:#@%|")
+        return headers
 
     async def request(
         self,
@@ -126,11 +136,9 @@ class Connection:
     def redact(self, text: str, forwarded: Iterable[str] = (), shortest: int = 6) -> str:
         """Agents quote the credentials that they refuse."""
         token = self._tokens.latest if self._tokens else ""
-        for value in (*self._secrets, token, *forwarded):
-            for secret in (value, value.rpartition(" ")[2]):
-                if len(secret) >= shortest:
-                    text = text.replace(secret, "[redacted]")
-        return text
+        values = *self._secrets, token, *forwarded
+        bare = (value.rpartition(" ")[2] for value in values)  # Less its "Bearer ".
+        return passwords.without(text, [*values, *bare], "[redacted]", shortest)
 
     async def _send(
         self,

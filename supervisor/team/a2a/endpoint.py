@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from urllib.parse import quote
 
 import anyio
 
@@ -150,11 +149,7 @@ class Endpoint:
         logs.warning("Agent differs from its card", agent=self._agent.name, **how)
 
     def _client(self, request: Request, way: Interface, sending: Sending | None = None) -> Client:
-        forwards = self._agent.forwards
-        headers = {key: value for key, value in request.headers.items() if key in forwards}
-        if header := self._settings.identity_header:
-            headers[header.lower()] = quote(request.caller.id, safe="/:#@%|")
-        headers |= request.trace
+        headers = {**self._connection.caller_headers(request), **request.trace}
         send = partial(self._connection.request, sending=sending)
         return Client(send, way, headers, self._limits)
 

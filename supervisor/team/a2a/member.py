@@ -32,9 +32,9 @@ class A2AMember(Member):
         self.unnamed = not name
         places = filter(None, (settings.url, settings.endpoint))
         self.address = " ".join(str(URL(p).with_user(None).with_query(None)) for p in places)
-        self.forwards = frozenset(header.lower() for header in settings.forward_headers)
         self.breaker = Breaker()
         self._connection = Connection(self.name, settings)
+        self.forwards = self._connection.forwards
         self._limits = limits
         self._endpoint: Endpoint | None = None
         if settings.card:
@@ -160,19 +160,15 @@ class A2AMember(Member):
         except errors.A2AError as error:
             # With an endpoint it needs no card, so only a fault that may pass is a problem.
             if errors.may_pass(error) or not self.options.endpoint:
-                problem = self._connection.redact(str(error))
-                if not self.problem:
-                    logs.warning("Agent is down; will keep trying", agent=self.name, error=problem)
-                self.problem = problem
+                self.note_problem(self._connection.redact(str(error)))
                 raise
             if not (self.card or isinstance(error, errors.NotFound)):
                 problem = self._connection.redact(str(error))
                 logs.warning("Agent is called without its card", agent=self.name, error=problem)
             self._adopt(self.card or Card())
         if self.problem:
-            logs.info("Agent is back", agent=self.name)
             self.breaker.reset()
-        self.problem = ""
+        self.note_problem("")
 
     def _adopt(self, card: Card) -> None:
         if card != self.card:  # Otherwise keep what we have learnt of how it really behaves.

@@ -6,7 +6,6 @@ So credentials, TLS, proxies and redirects follow one set of rules.
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
 
 import aiohttp
 import httpx2
@@ -14,11 +13,9 @@ from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
 from protocol import errors
-from supervisor.background import Background
 from supervisor.errors import CallError, NotDelivered
 from supervisor.settings.members import AgentSettings, HttpOptions, McpSettings
 from supervisor.team.a2a.connection import Connection
-from supervisor.team.call import Request
 from supervisor.team.mcp.decimals import MARK, unmarked
 
 _SENT = ("accept", "content-type", "last-event-id")
@@ -33,43 +30,25 @@ class SessionLost(NotDelivered):
     """The server has forgotten the session, as after its restart."""
 
 
-class Http:
+class Http(Connection):
     advice = "start it, or correct its mcp"
     kind = "HTTP"
     patience = 20
 
     def __init__(self, name: str, settings: McpSettings, limit: int) -> None:
         shared = {key: getattr(settings, key) for key in HttpOptions.model_fields}
-        self._connection = Connection(name, AgentSettings(url=settings.mcp, **shared))
-        self._settings, self._limit = settings, limit
+        super().__init__(name, AgentSettings(url=settings.mcp, **shared))
+        self.url, self.limit = settings.mcp, limit
         self.address = str(URL(settings.mcp).with_user(None).with_query(None))
-        self.forwards = frozenset(header.lower() for header in settings.forward_headers)
-
-    def start(self, background: Background) -> None:
-        self._connection.start(background)
-
-    async def close(self) -> None:
-        await self._connection.close()
-
-    def headers(self, request: Request) -> dict[str, str]:
-        """Those that say who is asking."""
-        headers = {key: value for key, value in request.headers.items() if key in self.forwards}
-        if header := self._settings.identity_header:
-            headers[header.lower()] = quote(request.caller.id, safe="/:#@%|")
-        return headers
-
-    def redact(self, text: str, headers: Mapping[str, str]) -> str:
-        return self._connection.redact(text, headers.values())
 
     @contextlib.asynccontextmanager
     async def open(self, headers: Mapping[str, str]) -> AsyncIterator[Any]:
-        wire = _Wire(self._connection, self._settings.mcp, headers, self._limit)
         async with (
-            httpx2.AsyncClient(transport=wire, trust_env=False) as client,
+            httpx2.AsyncClient(transport=_Wire(self, headers), trust_env=False) as client,
             streamable_http_client(
                 self.address,
                 http_client=client,
-                max_sse_event_size=self._limit,
+                max_sse_event_size=self.limit,
                 keep_open_on_network_error=True,
             ) as streams,
         ):
@@ -77,22 +56,21 @@ class Http:
 
 
 class _Wire(httpx2.AsyncBaseTransport):
-    def __init__(
-        self, connection: Connection, url: str, headers: Mapping[str, str], limit: int
-    ) -> None:
-        self._connection, self._url, self._headers, self._limit = connection, url, headers, limit
+    def __init__(self, http: Http, headers: Mapping[str, str]) -> None:
+        self._http, self._headers = http, headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         own = {k: v for k, v in request.headers.items() if k in _SENT or k.startswith("mcp-")}
         own = {k: v.removeprefix(MARK) for k, v in own.items()}  # One may repeat an argument.
         headers, body = {**self._headers, **own}, unmarked(await request.aread()) or None
         with _as_httpx_error():
-            response = await self._connection.request(request.method, self._url, headers, body)
+            response = await self._http.request(request.method, self._http.url, headers, body)
             if request.method == "POST" and (refusal := _refusal(response, own)):
                 response.close()
                 raise refusal
         kept = {k: v for k in ("content-type", "mcp-session-id") if (v := response.headers.get(k))}
-        return httpx2.Response(response.status, headers=kept, stream=_Body(response, self._limit))
+        stream = _Body(response, self._http.limit)
+        return httpx2.Response(response.status, headers=kept, stream=stream)
 
 
 class _Body(httpx2.AsyncByteStream):

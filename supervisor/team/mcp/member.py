@@ -44,7 +44,7 @@ class McpMember(Member):
 
     def start(self, background: Background) -> None:
         self._transport.start(background)
-        self._sessions = Sessions(self._transport, background, self._adopt, self._note_problem)
+        self._sessions = Sessions(self._transport, background, self._adopt, self._note_trouble)
 
     async def close(self) -> None:
         await self._sessions.close()
@@ -57,7 +57,7 @@ class McpMember(Member):
         try:
             session = await self._sessions.shared()
         except CallError as error:
-            problem = self._transport.redact(str(error), {})
+            problem = self._transport.redact(str(error))
             advised = problem if "; " in problem else f"{problem}; {self._transport.advice}"
             raise ProbeError(advised) from None
         offered = [tool.name for tool in session.tools]
@@ -78,7 +78,7 @@ class McpMember(Member):
                 raise outcome
             return outcome if isinstance(outcome, Asks) else self._read(outcome, request, sink)
         except CallError as error:
-            reason = self._transport.redact(str(error), request.headers)
+            reason = self._transport.redact(str(error), request.headers.values())
             return Failure(reason, undelivered=isinstance(error, NotDelivered))
 
     async def cancel(self, request: Request) -> bool:
@@ -117,7 +117,7 @@ class McpMember(Member):
         params = marked({"name": request.tool, "arguments": request.arguments, "meta": meta}) | more
         lifetime = self._limits.wait + self.options.timeout
         for _ in range(2):  # A server that has forgotten the session has not run the tool.
-            async with self._sessions.use(self._transport.headers(request)) as session:
+            async with self._sessions.use(self._transport.caller_headers(request)) as session:
                 call = await session.begin(sink, lifetime, params)
             if not isinstance(outcome := await call.next(), SessionLost):
                 break
@@ -137,15 +137,10 @@ class McpMember(Member):
             self.tools, self.card, self.changed = tools, card, time.time()
             for note in self._left_out[:10]:
                 logs.warning("Agent has a tool that cannot be used", agent=self.name, error=note)
-        if self.problem:
-            logs.info("Agent is back", agent=self.name)
-        self.problem = ""
+        self.note_problem("")
 
-    def _note_problem(self, error: CallError) -> None:
-        problem = self._transport.redact(str(error), {})[:300]
-        if not self.problem:
-            logs.warning("Agent is down; will keep trying", agent=self.name, error=problem)
-        self.problem = problem
+    def _note_trouble(self, error: CallError) -> None:
+        self.note_problem(self._transport.redact(str(error))[:300])
 
 
 def _fault(tool: types.Tool) -> str:

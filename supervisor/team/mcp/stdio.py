@@ -9,7 +9,7 @@ import hashlib
 import math
 import os
 import signal
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from subprocess import DEVNULL
 from typing import Any
 
@@ -62,10 +62,10 @@ class Stdio:
     async def close(self) -> None:
         pass
 
-    def headers(self, request: Request) -> dict[str, str]:
+    def caller_headers(self, request: Request) -> dict[str, str]:
         return {}
 
-    def redact(self, text: str, headers: Mapping[str, str]) -> str:
+    def redact(self, text: str, forwarded: Iterable[str] = ()) -> str:
         return passwords.without(text, self._env.values(), "[redacted]", shortest=6)
 
     @contextlib.asynccontextmanager
@@ -126,7 +126,7 @@ class Stdio:
                 return
 
     def _note(self, line: bytes) -> None:
-        if text := self.redact(line.decode(errors="replace").strip(), {})[:1000]:
+        if text := self.redact(line.decode(errors="replace").strip())[:1000]:
             self._last_words = text
             logs.info("Agent wrote", agent=self._name, text=text)
 
