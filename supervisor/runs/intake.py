@@ -94,6 +94,8 @@ class Intake:
 
     def _accepted(self, asker: Asker, message: Message, unstored: Unstored) -> ev.Accepted:
         named, unknown = named_in(self._team, message, asker.caller)
+        if message.get("metadata", {}).get(VIA):
+            unknown = []  # They name the members of the supervisor that asks, which notes its own.
         if len(named) > (limit := self._settings.limits.calls_per_run):
             raise errors.InvalidParams(f"{len(named)} agents are named, and the limit is {limit}")
         secrets = self._passwords_in(message, named)

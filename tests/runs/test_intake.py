@@ -67,6 +67,13 @@ async def test_only_the_first_unknown_mentions_are_noted(world):
     assert answer["metadata"]["unknown_mentions"] == list("abcde")
 
 
+async def test_a_mention_meant_for_an_outer_supervisor_is_not_noted_by_an_inner_one(world):
+    inner = await world.team(x=echo)
+    answer = (await (await world.team(inner=inner.url)).stream("@inner ask @ada")).answer
+    said = "".join(part["text"] for part in answer["parts"])
+    assert said == "@inner ask @ada\n\nNo agent named @ada is known here."
+
+
 async def test_a_question_that_has_passed_through_us_is_refused(world):
     agent = await world.agent(says("ok"))
     await (team := await world.team(x=agent)).send("q")
