@@ -106,7 +106,8 @@ class Session:
 
     async def ready(self) -> None:
         """Raises `NotDelivered` if it could not be opened, or has ended."""
-        await self.opened.wait()
+        if not self.opened.is_set():  # Waiting would let another call retire it meanwhile.
+            await self.opened.wait()
         if self.failure:
             raise NotDelivered(str(self.failure))
 
