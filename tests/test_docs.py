@@ -88,26 +88,38 @@ async def test_python_snippets_run(world, agents, code):
     assert bool(printed) == ("print(" in code)
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, agents):
+    """The files that the docs' commands name."""
+    folder = tmp_path_factory.mktemp("docs")
+    (folder / "team.toml").write_text(moved(first("toml", "README.md"), agents))
+    (folder / "cases.jsonl").write_text(first("json", "docs/cli.md", "## route"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def served(folder):
+    with contextlib.closing(Process("--config", "team.toml", cwd=folder)) as server:
+        yield asyncio.run(server.start())
+
+
 @pytest.mark.parametrize("script", snippets("sh"))
-async def test_shell_snippets_run(world, agents, script):
+async def test_shell_snippets_run(world, agents, folder, served, script):
     if (program := script.split()[0]) in ("curl", "jq") and not shutil.which(program):
         pytest.skip(f"needs {program}")
-    (world.folder / "team.toml").write_text(moved(first("toml", "README.md"), agents))
-    (world.folder / "cases.jsonl").write_text(first("json", "docs/cli.md", "## route"))
-    flags = ["--config", "team.toml"]
+    server = served
     if script.startswith("a2a-supervisor serve"):
         serve, _, script = script.partition("\n")
-        flags = shlex.split(moved(serve, agents).rstrip("& "))[2:]
-    server = Process(*flags, cwd=world.folder)
-    world.stack.callback(server.close)
-    team = world.client((await server.start()).url)
-    task = await team.send("@argocd @github What changed?")
+        server = Process(*shlex.split(moved(serve, agents).rstrip("& "))[2:], cwd=world.folder)
+        world.stack.callback(server.close)
+        await server.start()
+    task = await world.client(server.url).send("@argocd @github What changed?")
     assert task["artifacts"][0]["metadata"]["sub_agents_completed"] == 2
     await until(lambda: server.logged("Sending multi-agent synthesis (2 agents)"))
-    (world.folder / "supervisor.log").write_text("\n".join(map(json.dumps, server.log)))
-    if script := moved(script, {**agents, f"{LOCAL}:8000": team.url}):
-        env = {"A2A_SUPERVISOR_URL": team.url, "TASK_ID": task["id"]}
-        assert await run(world.folder, "sh", "-ec", script, **env)
+    (folder / "supervisor.log").write_text("\n".join(map(json.dumps, server.log)))
+    if script := moved(script, {**agents, f"{LOCAL}:8000": server.url}):
+        env = {"A2A_SUPERVISOR_URL": server.url, "TASK_ID": task["id"]}
+        assert await run(folder, "sh", "-ec", script, **env)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/workflows.md"])
