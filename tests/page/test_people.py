@@ -9,6 +9,7 @@ from tests.page.browsing import (
     refresh,
     say,
     sign_in,
+    visit,
 )
 from tests.support.agent import chunk, data, says
 from tests.support.provider import provider as provider
@@ -158,3 +159,15 @@ async def test_the_providers_sign_in_returns_to_the_link_and_clears_the_last_per
     await expect(page.locator("body")).not_to_contain_text("private")
     await button(other, "Sign out").click()
     await expect(button(page, "Sign in")).to_be_visible()
+
+
+async def test_a_page_that_back_takes_from_the_browsers_cache_is_loaded_afresh(world, page):
+    team, far = await world.team(x=says("Secret")), await world.agent([])
+    await visit(page, team.url)
+    await page.evaluate(
+        "addEventListener('pagehide', (e) => (sessionStorage.cached ??= e.persisted))"
+    )
+    await page.goto(f"{far.url}/.well-known/agent-card.json")
+    async with page.expect_event("load"):
+        await page.evaluate("history.back()")
+    assert await page.evaluate("sessionStorage.cached") == "true"
