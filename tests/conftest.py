@@ -1,6 +1,8 @@
 import contextlib
+import gc
 import logging
 import os
+import sys
 
 import aiohttp
 import pytest
@@ -22,6 +24,23 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.upper().startswith(("A2A_SUPERVISOR_", "OTEL_", "OPENAI_", "HTTP_PROXY")):
         del os.environ[name]
+
+# Many container images set this. Each of the hundreds of processes that the tests start would then
+# compile the product afresh, and each worker the tests.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """All that is imported lives for good, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)  # As `serve` does.
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
