@@ -11,22 +11,24 @@ QUIET = [
     "--no-first-run",
     "--no-proxy-server",
 ]
-NO_BACK_CACHE = "--disable-back-forward-cache"
-"""Playwright's default, which would hide what Back does in a real browser."""
+BACK_CACHE = {
+    "args": [*QUIET, "--enable-bfcache"],
+    "ignore_default_args": ["--disable-back-forward-cache"],
+}
+"""Playwright and the headless shell each turn it off, which would hide what Back really does."""
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+"""The first is the same engine without a browser's own interface, and takes half the CPU."""
 
 
 @pytest.fixture(scope="session")
 async def browser():
     playwright = pytest.importorskip("playwright.async_api")
-    names = ("chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
-        pytest.skip("needs chromium on PATH")
+        pytest.skip("needs chromium-headless-shell or chromium on PATH")
     playwright.expect.set_options(timeout=20_000)
     async with playwright.async_playwright() as driver:
-        browser = await driver.chromium.launch(
-            executable_path=program, args=QUIET, ignore_default_args=[NO_BACK_CACHE]
-        )
+        browser = await driver.chromium.launch(executable_path=program, **BACK_CACHE)
         yield browser
         await browser.close()
 
