@@ -32,6 +32,7 @@ def configure(format: str, level: str, handler: logging.Handler | None = None) -
     # Other libraries stay at warning: at debug level they log requests, secrets included.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # Never shown.
     logger.setLevel(level.upper())
 
 

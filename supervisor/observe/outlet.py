@@ -15,6 +15,8 @@ DROPPED = Counter(
 )
 BACKLOG = 4 * 2**20
 """Bytes that may wait to be written. Lines past that are dropped."""
+_GATHER = 0.02
+"""Seconds in which lines gather, since each waking of the thread costs more than its line."""
 
 
 class Outlet(logging.Handler):
@@ -45,6 +47,7 @@ class Outlet(logging.Handler):
     def _drain(self) -> None:
         while True:
             lines = [self._lines.get()]
+            time.sleep(_GATHER)
             lines += [self._lines.get() for _ in range(self._lines.qsize())]
             try:
                 self._write(memoryview(b"".join(lines)))
