@@ -60,6 +60,8 @@ class Events:
         self.offer: Offer | None = None
         """Is offered each chunk that comes alone. One that it takes is in no batch."""
         self._response = response
+        # Not `content_type`, which costs each open response a parse and 1.5 KiB.
+        self._kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         self._limits = limits
         self._boxed = boxed
         self._decoder = Decoder(limits.event_size)
@@ -82,7 +84,7 @@ class Events:
 
     @property
     def is_stream(self) -> bool:
-        kind = self._response.content_type
+        kind = self._kind
         return "event-stream" in kind or "ndjson" in kind or "jsonl" in kind
 
     @property
@@ -156,7 +158,7 @@ class Events:
                 return
             except ValueError as error:
                 if not self._is_noise(frame):
-                    kind = self._response.content_type
+                    kind = self._kind or "a body"
                     self._error = errors.InvalidAgentResponse(f"sent {kind}, not JSON: {error}")
                     return
             else:
@@ -168,7 +170,7 @@ class Events:
     def _is_noise(self, frame: bytes) -> bool:
         """Streams carry words such as `[DONE]` and `ping` between their events."""
         is_word = len(frame) < 80 and b"{" not in frame
-        return is_word and "event-stream" in self._response.content_type
+        return is_word and "event-stream" in self._kind
 
 
 @dataclass(frozen=True)

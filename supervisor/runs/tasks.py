@@ -32,6 +32,7 @@ __all__ = ["Asker", "Conversation", "Hook", "Place", "Query", "Record", "Tasks",
 
 _PAGE_SIZE = 8 * 2**20
 """Bytes after which a page of tasks ends early."""
+_AT_REST = TERMINAL | WAITING
 _KEPT = "holds a decision on an approval, so it is kept until its retention ends"
 _GONE = "The task is gone from the store: it was deleted, or the store lost its data."
 
@@ -116,7 +117,7 @@ class Tasks:
         It ends with the task, or early if this server stops.
         """
         run, after = history.run, history.entries[-1][0]
-        stops = TERMINAL | WAITING if stop_at_question else TERMINAL
+        stops = _AT_REST if stop_at_question else TERMINAL
         self._streams.inc()
         try:
             while run.state not in stops and not self._runner.stopped:

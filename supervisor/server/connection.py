@@ -10,6 +10,8 @@ _TOO_LARGE = b"The address and headers are over the limit of %d bytes.\n" % MAX_
 
 
 class Connection(HttpToolsProtocol):
+    __slots__ = ("_deadline", "_room", "_stall")  # Past 30 attributes, each needs a whole dict.
+
     def __init__(self, stall: float, **options: Any) -> None:
         super().__init__(**options)
         self._stall = stall

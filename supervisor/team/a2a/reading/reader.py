@@ -57,7 +57,8 @@ class ReplyReader:
         self._made_before = ranking.joined_text(self._standing())
         heard = heard.removeprefix(self._made_before).lstrip("\n") if self._made_before else heard
         self._said, self._gap = Transcript(text_updates, heard), ArtifactGap(heard)
-        self._spoken, self._notes = Distinct[Part](), Notes()
+        self._spoken: Distinct[Part] = Distinct()
+        self._notes = Notes()
         self._tagged: set[int] = set()
         """Messages that only their event marked as activity, which a task's history forgets."""
         self._closing_size = 0
