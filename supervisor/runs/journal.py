@@ -126,6 +126,8 @@ class Journal:
         while not self.closed:
             await self._due.wait()
             await asyncio.sleep(0)  # Whatever else this turn of the loop began shares the commit.
+            if isinstance(self._entries[-1][1], ev.Ended):
+                await asyncio.sleep(0)  # So does the answer, which follows the last call's task.
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
