@@ -23,10 +23,10 @@ from supervisor.planning.planner import Planner
 from supervisor.runs.calls import Calls, Services
 from supervisor.runs.executor import Executor
 from supervisor.runs.journal import Journal
-from supervisor.runs.notice import notice
 from supervisor.runs.orders import Orders
 from supervisor.runs.preparing import Preparer
 from supervisor.runs.push import Pusher
+from supervisor.runs.push.notice import notice
 from supervisor.runs.results import Results
 from supervisor.runs.unstored import Unstored
 from supervisor.settings.schema import Settings

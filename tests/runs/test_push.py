@@ -11,7 +11,8 @@ from starlette.responses import Response
 
 from protocol.errors import InvalidParams
 from supervisor.background import Background
-from supervisor.runs import courier, push, webhooks
+from supervisor.runs import push
+from supervisor.runs.push import courier, webhooks
 from tests.support.agent import chunk, never, says, status
 from tests.support.client import Refused, state_of
 from tests.support.servers import listener, until

@@ -6,7 +6,7 @@ from protocol.routes import Framing
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
 from supervisor.core.run import Run
-from supervisor.server.doors.a2a_frames import Frames
+from supervisor.server.doors.a2a.frames import Frames
 
 TEXT = st.text() | st.sampled_from(["%b", "%", '"%d!"', "\\", "\u2028"])
 

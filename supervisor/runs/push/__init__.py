@@ -24,8 +24,8 @@ from supervisor.core import wire
 from supervisor.core.history import task_of
 from supervisor.core.run import Run
 from supervisor.observe import logs
-from supervisor.runs import webhooks
-from supervisor.runs.courier import Courier, Letter
+from supervisor.runs.push import webhooks
+from supervisor.runs.push.courier import Courier, Letter
 from supervisor.stores.base import Store
 
 _PAUSES = (0.5, 1, 2, 4, 8, 16)

@@ -15,7 +15,7 @@ from supervisor.core import wire
 from supervisor.core.events import Finished, Wishes
 from supervisor.core.history import Entry, History, Position, task_of
 from supervisor.runs.tasks import Asker, Hook, Query, Record, Tasks
-from supervisor.server.doors.a2a_frames import Frames
+from supervisor.server.doors.a2a.frames import Frames
 from supervisor.server.doors.leaving import Interrupted
 from supervisor.settings.values import listed
 

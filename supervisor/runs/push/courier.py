@@ -12,8 +12,8 @@ import aiohttp
 import anyio
 from yarl import URL
 
-from protocol.client import link_error, retry_after
-from supervisor.runs import webhooks
+from protocol.faults import link_error, retry_after
+from supervisor.runs.push import webhooks
 from supervisor.team.a2a.connection import as_written, new_session, proxy_for
 
 _PATIENCE = 15
