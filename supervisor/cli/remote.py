@@ -11,6 +11,8 @@ from yarl import URL
 from protocol import client, codec, errors
 from protocol.cards import Interface
 from protocol.dialects import obj
+from protocol.events import Events, Limits
+from protocol.faults import link_error
 from protocol.models import ACTIVE, Json, Message, Part, State, Task, new_id
 from supervisor.core.updates import Answer, Update, update_of
 from supervisor.errors import SettingsError
@@ -22,7 +24,7 @@ _START_UP = 2
 """Seconds to keep trying a server that we have never reached: it may be just starting."""
 _IS_IT_UP = "is `a2a-supervisor serve` running?"
 _SILENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=15)  # The server pings every 3 s.
-_LIMITS = client.Limits(event_size=2**31, json_depth=400)
+_LIMITS = Limits(event_size=2**31, json_depth=400)
 
 
 class RemoteSupervisor:
@@ -85,7 +87,7 @@ class RemoteSupervisor:
                 response = await self._request(method, self._interface.url + path, headers, sent)
                 said = obj(codec.loads(await response.read()))
         except (aiohttp.ClientError, OSError) as error:
-            raise errors.LinkError(f"{client.link_error(error)}; {_IS_IT_UP}") from None
+            raise errors.LinkError(f"{link_error(error)}; {_IS_IT_UP}") from None
         except ValueError:
             raise errors.InvalidAgentResponse("that is not a supervisor") from None
         if response.status != 200:
@@ -135,7 +137,7 @@ class RemoteSupervisor:
                 raise fault
             await anyio.sleep(0.25)
 
-    async def _connect(self, message: Message) -> client.Events:
+    async def _connect(self, message: Message) -> Events:
         if self._task_id:
             after = {"Last-Event-ID": self._last_id} if self._last_id else {}
             return await self._client(after).subscribe(self._task_id)

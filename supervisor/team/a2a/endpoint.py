@@ -9,7 +9,8 @@ import anyio
 
 from protocol import errors
 from protocol.cards import Card, Interface
-from protocol.client import Client, Events, Limits
+from protocol.client import Client
+from protocol.events import Events, Limits
 from protocol.models import Message, Status
 from supervisor.observe import logs
 from supervisor.settings.members import AgentSettings

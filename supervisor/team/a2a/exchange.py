@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from protocol import errors
-from protocol.client import Events
+from protocol.events import Events
 from protocol.models import TERMINAL, WAITING, Message, State, Status, StreamResponse
 from supervisor.background import Background
 from supervisor.errors import CallError

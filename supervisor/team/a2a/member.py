@@ -5,7 +5,7 @@ import time
 import anyio
 from yarl import URL
 
-from protocol import client, errors
+from protocol import errors, events
 from protocol.cards import Card
 from protocol.models import TERMINAL, State, is_prose
 from supervisor.background import Background
@@ -176,5 +176,5 @@ class A2AMember(Member):
             self._endpoint = self._endpoint_for(card)
 
     def _endpoint_for(self, card: Card) -> Endpoint:
-        limits = client.Limits(self._limits.event_size, self._limits.json_depth)
+        limits = events.Limits(self._limits.event_size, self._limits.json_depth)
         return Endpoint(self, self.options, card, self._connection, limits)
