@@ -11,11 +11,10 @@ from supervisor.background import Background
 from supervisor.observe.telemetry import Telemetry
 from supervisor.planning.planner import Planner
 from supervisor.runs import cards
-from supervisor.runs.calls import Services
-from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Pusher
 from supervisor.runs.runner import Runner
 from supervisor.runs.tasks import Tasks
+from supervisor.runs.workplace import Workplace
 from supervisor.settings.schema import Settings
 from supervisor.stores import store_at
 from supervisor.team.team import Team
@@ -77,12 +76,12 @@ class Engine:
             background = Background(group)
             await sessions.enter_async_context(self.team.connected(background))
             await sessions.enter_async_context(pusher.connected(background))
-            services = Services(self.team, settings.limits, self.telemetry, background)
-            place = Workplace(self._store, self.planner, pusher, services, settings, {})
+            parts = self._store, self.team, self.planner, pusher, self.telemetry, background
+            place = Workplace(settings, *parts)
             runner = Runner(place)
             for chore in (runner.keep_leases, runner.recover, runner.expire):
                 background.spawn(chore)
             background.spawn(cards.keep, self.team, self._store, settings.retention)
-            self._ready.set_result(Tasks(place, runner, settings))
+            self._ready.set_result(Tasks(place, runner))
             await self._stop.wait()
             group.cancel_scope.cancel()

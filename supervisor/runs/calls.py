@@ -2,29 +2,25 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
 import anyio.lowlevel
 
 from protocol.models import Part, State
-from supervisor.background import Background
 from supervisor.core import approvals, passwords
 from supervisor.core import events as ev
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
 from supervisor.errors import CallError
 from supervisor.observe import logs
-from supervisor.observe.telemetry import Telemetry
 from supervisor.runs.requests import Requests
 from supervisor.runs.results import Results
 from supervisor.runs.unstored import Unstored
-from supervisor.settings.schema import Limits
+from supervisor.runs.workplace import Workplace
 from supervisor.stores.base import Lost
 from supervisor.team.call import Asks, Failure, Outcome, Request
 from supervisor.team.member import Member
-from supervisor.team.team import Team
 
 _LAST_LOOK = 1.0
 """Seconds that a call gets if its time ran out while we were away: it may have finished in time."""
@@ -41,20 +37,10 @@ class Log(Protocol):
     def heard(self, call: str) -> str: ...
 
 
-@dataclass(frozen=True)
-class Services:
-    """What all runs share."""
-
-    team: Team
-    limits: Limits
-    telemetry: Telemetry
-    background: Background
-
-
 class Calls:
-    def __init__(self, log: Log, services: Services, results: Results, unstored: Unstored) -> None:
-        self.requests = Requests(log.run, services.team, results, unstored)
-        self._log, self._run, self._services = log, log.run, services
+    def __init__(self, log: Log, place: Workplace, results: Results, unstored: Unstored) -> None:
+        self.requests = Requests(log.run, place.team, results, unstored)
+        self._log, self._run, self._place = log, log.run, place
         self._results, self._unstored = results, unstored
         self._live: dict[str, Request] = {}
         """The requests that a member may still be working on."""
@@ -104,11 +90,14 @@ class Calls:
         return is_possible and await member.watch(self.requests.to_rejoin(call))
 
     def _member(self, call: Call) -> Member | None:
-        return self._services.team.of(call.step, call.alias)
+        return self._place.team.of(call.step, call.alias)
 
     async def _make(self, call: Call, is_reply: bool) -> Outcome | ev.Paused:
-        member = self._services.team.required(call.step, self._run.accepted.caller, call.alias)
-        limit, approval = self._services.limits.calls_per_run, self._run.steps.of(call.id).approval
+        member = self._place.team.required(call.step, self._run.accepted.caller, call.alias)
+        limit, approval = (
+            self._place.settings.limits.calls_per_run,
+            self._run.steps.of(call.id).approval,
+        )
         if int(call.id) > limit:
             return Failure(f"not asked: a run may make {limit} calls")
         if approval and approval.address != member.address:
@@ -131,7 +120,7 @@ class Calls:
         return outcome
 
     async def _ask(self, member: Member, call: Call, request: Request) -> Outcome:
-        timeout, relay = member.options.timeout, _Relay(self._log, call, self._services)
+        timeout, relay = member.options.timeout, _Relay(self._log, call, self._place)
         if call.started is None:
             alias = "" if member.alias == member.name else member.alias
             self._log.emit(ev.Started(call.id, call.agent, alias))
@@ -184,8 +173,8 @@ def _asked_again(call: Call, pause: ev.Paused) -> ev.Paused:
 class _Relay:
     """A call's sink: it turns what the member tells into events."""
 
-    def __init__(self, log: Log, call: Call, services: Services) -> None:
-        self._emit, self._call, self._services = log.emit, call, services
+    def __init__(self, log: Log, call: Call, place: Workplace) -> None:
+        self._emit, self._call, self._place = log.emit, call, place
         self._silent = call.started is None
 
     def attach(self, task_id: str, context_id: str) -> None:
@@ -201,4 +190,4 @@ class _Relay:
         if self._silent and kind is not ev.Activity and call.started:
             self._silent = False
             waited = time.time() - call.started
-            self._services.telemetry.first_chunk.labels(call.agent).observe(waited)
+            self._place.telemetry.first_chunk.labels(call.agent).observe(waited)

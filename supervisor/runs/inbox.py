@@ -11,12 +11,12 @@ from supervisor.core.steps import StepState
 from supervisor.errors import CallError, Conflict
 from supervisor.runs import records
 from supervisor.runs.intake import Asker, Intake
-from supervisor.runs.owner import Workplace
 from supervisor.runs.requests import Requests
 from supervisor.runs.results import Results
 from supervisor.runs.runner import Runner
 from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
+from supervisor.runs.workplace import Workplace
 
 _SIZE = 1000
 
@@ -25,7 +25,7 @@ class Inbox:
     """To anyone but its task's caller and its approvers, an approval is not found."""
 
     def __init__(self, place: Workplace, runner: Runner, intake: Intake) -> None:
-        self._store, self._team = place.store, place.services.team
+        self._store, self._team = place.store, place.team
         self._runner, self._intake = runner, intake
 
     async def open_to(self, caller: Caller) -> list[Json]:

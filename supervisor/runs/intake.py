@@ -18,13 +18,12 @@ from supervisor.core.run import Run
 from supervisor.core.tables import listing
 from supervisor.observe import traces
 from supervisor.runs import records
-from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Hook
 from supervisor.runs.requests import VIA, missing_credentials
 from supervisor.runs.runner import Runner
 from supervisor.runs.steering import Resumption, resume
 from supervisor.runs.unstored import Unstored
-from supervisor.settings.schema import Settings
+from supervisor.runs.workplace import Workplace
 from supervisor.stores.base import Query
 from supervisor.team.naming import listed_in, named_in
 
@@ -43,9 +42,9 @@ class Asker:
 
 
 class Intake:
-    def __init__(self, place: Workplace, runner: Runner, settings: Settings) -> None:
-        self._store, self._pusher, self._team = place.store, place.pusher, place.services.team
-        self._runner, self._settings = runner, settings
+    def __init__(self, place: Workplace, runner: Runner) -> None:
+        self._store, self._pusher, self._team = place.store, place.pusher, place.team
+        self._runner, self._settings = runner, place.settings
 
     async def send(
         self, asker: Asker, message: Message, hook: Hook | None, wishes: ev.Wishes | None

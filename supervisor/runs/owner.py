@@ -7,7 +7,6 @@ the stopping of members. A reply or a cancel interrupts the calls; losing the ru
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import anyio
 import anyio.lowlevel
@@ -19,31 +18,16 @@ from supervisor.core import events as ev
 from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.observe import logs, traces
-from supervisor.planning.planner import Planner
-from supervisor.runs.calls import Calls, Services
+from supervisor.runs.calls import Calls
 from supervisor.runs.executor import Executor
 from supervisor.runs.journal import Journal
 from supervisor.runs.orders import Orders
 from supervisor.runs.preparing import Preparer
-from supervisor.runs.push import Pusher
 from supervisor.runs.push.notice import notice
 from supervisor.runs.results import Results
 from supervisor.runs.unstored import Unstored
-from supervisor.settings.schema import Settings
-from supervisor.stores.base import Lost, Store
-
-
-@dataclass(frozen=True)
-class Workplace:
-    """What every owner works with."""
-
-    store: Store
-    planner: Planner
-    pusher: Pusher
-    services: Services
-    settings: Settings
-    watches: dict[anyio.CancelScope, None]
-    """Owners' watches of sign-ins, oldest first."""
+from supervisor.runs.workplace import Workplace
+from supervisor.stores.base import Lost
 
 
 class Owner:
@@ -57,11 +41,11 @@ class Owner:
         """Told whenever the run starts or stops working."""
         self.on_leave: Callable[[Owner], None] = lambda _: None
         self._place = place
-        services, model = place.services, place.settings.model
+        model = place.settings.model
         results = Results(place.store, self.run, model.data_preview if model else 0)
-        self._calls = Calls(self.journal, services, results, unstored)
-        orders = Orders(self.run, results, services.team.sql, services.limits)
-        preparer = Preparer(self.run, services, orders, self._calls.requests, unstored)
+        self._calls = Calls(self.journal, place, results, unstored)
+        orders = Orders(self.run, results, place.team.sql, place.settings.limits)
+        preparer = Preparer(self.run, place, orders, self._calls.requests, unstored)
         self._executor = Executor(self.journal, place.planner, preparer, self._calls)
         self._life, self._scope = anyio.CancelScope(), anyio.CancelScope()
         self._stops: dict[str, anyio.Event] = {}
@@ -130,7 +114,7 @@ class Owner:
         with traces.span("run", self.unstored.headers or run.accepted.headers, **run.ids) as span:
             try:
                 await self.journal.commit()  # A reply is stored before a member hears it.
-                await self._place.services.team.settled()
+                await self._place.team.settled()
                 await self._executor.execute()
             except* Lost:
                 self.let_go(lost=not self.journal.closed)
@@ -155,7 +139,7 @@ class Owner:
         elif approvals.deadline(self.run) is not None:
             self.journal.emit(ev.Resumed(ev.Decision(False, "", "expired")))
         else:
-            wait = self._place.services.limits.wait
+            wait = self._place.settings.limits.wait
             self._finish(
                 State.CANCELED, f"Expired: {waiting.agent} had no reply within {wait:g} s."
             )
@@ -166,11 +150,11 @@ class Owner:
         watches = self._place.watches
         with anyio.move_on_after(self._wait_left()) as watch:
             watches[watch] = None
-            if len(watches) > self._place.services.limits.concurrent_runs:
+            if len(watches) > self._place.settings.limits.concurrent_runs:
                 del watches[oldest := next(iter(watches))]
                 oldest.cancel()
             try:
-                await self._place.services.team.settled()
+                await self._place.team.settled()
                 return await self._calls.authorised(self.run.calls[waiting.call])
             finally:
                 watches.pop(watch, None)
@@ -178,7 +162,7 @@ class Owner:
 
     def _wait_left(self) -> float:
         assert self.run.waiting
-        end = approvals.deadline(self.run) or self.run.waiting.at + self._place.services.limits.wait
+        end = approvals.deadline(self.run) or self.run.waiting.at + self._place.settings.limits.wait
         return max(end - time.time(), 0)
 
     def _finish(self, state: State, reason: str) -> None:
@@ -219,7 +203,7 @@ class Owner:
             self.let_go()
 
     def _on_stored(self, change: ev.Change) -> None:
-        self._place.services.telemetry.report(self.run, change)
+        self._place.telemetry.report(self.run, change)
         if isinstance(change, ev.Ended) and change.stopping and self.run.state not in TERMINAL:
             self._stop_members()
         if self.journal.has_hooks:

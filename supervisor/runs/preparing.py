@@ -12,10 +12,10 @@ from supervisor.core.markdown import escape
 from supervisor.core.run import Run
 from supervisor.core.steps import StepState
 from supervisor.errors import CallError
-from supervisor.runs.calls import Services
 from supervisor.runs.orders import Orders
 from supervisor.runs.requests import Requests, forwarded
 from supervisor.runs.unstored import Unstored
+from supervisor.runs.workplace import Workplace
 from supervisor.settings.values import suggest
 from supervisor.team.member import Member, Tool
 
@@ -26,9 +26,9 @@ _TAKES_TEXT = ("query", "question", "prompt")
 
 class Preparer:
     def __init__(
-        self, run: Run, services: Services, orders: Orders, requests: Requests, unstored: Unstored
+        self, run: Run, place: Workplace, orders: Orders, requests: Requests, unstored: Unstored
     ) -> None:
-        self._run, self._team, self._limit = run, services.team, services.limits.calls_per_run
+        self._run, self._team, self._limit = run, place.team, place.settings.limits.calls_per_run
         self._orders, self._requests, self._unstored = orders, requests, unstored
         self._checked: set[str] = set()
         """The workflows whose inputs are whole."""

@@ -16,8 +16,9 @@ from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs import records
-from supervisor.runs.owner import Owner, Workplace
+from supervisor.runs.owner import Owner
 from supervisor.runs.unstored import Unstored
+from supervisor.runs.workplace import Workplace
 from supervisor.stores.base import Lost, Query
 
 _TURNS = 20
@@ -39,7 +40,7 @@ class Runner:
         self._last: dict[str, History] = {}
         """A few waiting tasks with many replies, which each further reply would fold again."""
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        place.services.telemetry.active.set_function(lambda: self._total)
+        place.telemetry.active.set_function(lambda: self._total)
 
     def owner(self, task_id: str) -> Owner | None:
         owner = self._owners.get(task_id)
@@ -61,7 +62,7 @@ class Runner:
         Raises:
             Refusal: there is no room, or we are shutting down.
         """
-        limits, caller = self._place.services.limits, run.accepted.caller.id
+        limits, caller = self._place.settings.limits, run.accepted.caller.id
         if self.draining:
             raise Unavailable("this server is shutting down; try again", retry_after=1)
         if self._total >= limits.concurrent_runs:
@@ -81,7 +82,7 @@ class Runner:
         owner = self._owners[history.run.id] = Owner(self._place, history, epoch, unstored)
         self._last.pop(history.run.id, None)
         owner.on_leave, owner.on_busy = self._hold, self._count
-        self._place.services.background.spawn(self._work, owner)
+        self._place.background.spawn(self._work, owner)
         return owner
 
     async def history(self, task_id: str) -> History:
@@ -146,7 +147,7 @@ class Runner:
     async def expire(self) -> None:
         while True:
             self._last.clear()
-            old = time.time() - self._place.services.limits.wait
+            old = time.time() - self._place.settings.limits.wait
             self._held = {id_: held for id_, held in self._held.items() if held[0] > old}
             with contextlib.suppress(Unavailable):
                 while await self._store.expire(int((time.time() - self._retention) * 1e6)):

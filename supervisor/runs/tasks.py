@@ -22,10 +22,9 @@ from supervisor.runs import records, steering
 from supervisor.runs.conversations import Conversations
 from supervisor.runs.inbox import Inbox
 from supervisor.runs.intake import Asker, Intake
-from supervisor.runs.owner import Workplace
 from supervisor.runs.push import Hook
 from supervisor.runs.runner import Runner
-from supervisor.settings.schema import Settings
+from supervisor.runs.workplace import Workplace
 from supervisor.stores.base import Conversation, Place, Query, Record
 
 __all__ = ["Asker", "Conversation", "Hook", "Place", "Query", "Record", "Tasks", "Values"]
@@ -47,10 +46,10 @@ class Values(Protocol):
 class Tasks:
     """To all but its caller and readers, a task is not found. Each method may raise `A2AError`."""
 
-    def __init__(self, place: Workplace, runner: Runner, settings: Settings) -> None:
+    def __init__(self, place: Workplace, runner: Runner) -> None:
         self._store, self._pusher, self._runner = place.store, place.pusher, runner
-        self._intake = Intake(place, runner, settings)
-        self._streams = place.services.telemetry.streams
+        self._intake = Intake(place, runner)
+        self._streams = place.telemetry.streams
         self.approvals = Inbox(place, runner, self._intake)
         self.conversations = Conversations(self._store)
         self.values: Values = place.store
