@@ -7,20 +7,18 @@ slow reader costs no memory and holds up nobody.
 
 import asyncio
 import bisect
-import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
-
-import anyio
+from functools import partial
 
 from protocol.errors import Unavailable
 from protocol.models import TERMINAL
 from supervisor.core import events as ev
-from supervisor.core.history import Entry, History
+from supervisor.core.history import Entry, History, Position
 from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs import records
-from supervisor.stores.base import Lost, Position, Record, Store
+from supervisor.stores.base import Lost, Record, Store, patiently
 
 _BATCH_TEXT = 2**18
 """Characters after which a reader's batch is cut, so that catching up needs little memory."""
@@ -146,16 +144,18 @@ class Journal:
         self, entries: list[Entry], record: Record | None, hold: float | None
     ) -> None:
         """Try the same batch until it is stored: an attempt that seemed to fail may have landed."""
-        batch, pause = records.pack(entries), 0.05
-        while True:
-            with contextlib.suppress(Unavailable):
-                self.has_hooks = await self._store.append(self.run.id, batch, record, hold)
-                return
+        append = partial(self._store.append, self.run.id, records.pack(entries), record, hold)
+
+        async def again() -> bool:
             if self.closed:
                 raise Lost
-            if pause == 0.05:
-                logs.warning("Store is unavailable; the run waits for it", **self.run.ids)
-            await anyio.sleep(pause := min(pause * 2, 1))
+            return await append()
+
+        try:
+            self.has_hooks = await append()
+        except Unavailable:
+            logs.warning("Store is unavailable; the run waits for it", **self.run.ids)
+            self.has_hooks = await patiently(again)
 
     def _show(self) -> None:
         """Show all that is stored, and the live text after it, up to the next change."""

@@ -9,9 +9,9 @@ from protocol.errors import TaskNotFound
 from protocol.models import Json, Task
 from supervisor.core import approvals
 from supervisor.core import events as ev
-from supervisor.core.history import Entry, task_of
+from supervisor.core.history import Entry, Position, task_of
 from supervisor.core.run import Known, Run, Turn
-from supervisor.stores.base import TITLE, Batch, Position, Record, Result
+from supervisor.stores.base import TITLE, Batch, Record, Result
 
 _SMALL = 2**15
 """Bytes of history that a summary may hold. A longer one is read from the journal when wanted."""

@@ -1,12 +1,9 @@
 """The results that one run can use: its own, and those that its conversation had before it."""
 
-from collections.abc import Awaitable, Callable, Collection
-from typing import NamedTuple, TypeVar
-
-import anyio
+from collections.abc import Collection
+from typing import NamedTuple
 
 from protocol import codec
-from protocol.errors import Unavailable
 from protocol.models import TERMINAL, Json, Part, is_prose
 from supervisor.core import events as ev
 from supervisor.core import tables
@@ -16,9 +13,7 @@ from supervisor.core.steps import StepState, identifier
 from supervisor.errors import CallError
 from supervisor.planning import prompts
 from supervisor.runs import records
-from supervisor.stores.base import Store
-
-T = TypeVar("T")
+from supervisor.stores.base import Store, patiently
 
 
 class Result(NamedTuple):
@@ -67,7 +62,7 @@ class Results:
         about = codec.dumps(known)
         wanted = identifier(step.name or step.agent)
         ids = run.accepted.caller.id, run.context_id, run.id
-        return await _patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
+        return await patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
 
     def in_flow(self, flow: str, name: str) -> StepState | None:
         """Inside a workflow, a step's id always means this run's result."""
@@ -133,16 +128,6 @@ class Results:
         return (await self._load(earlier, "input")).attachments
 
     async def _load(self, task_id: str, name: str) -> Run:
-        if not (batches := await _patiently(lambda: self._store.read(task_id))):
+        if not (batches := await patiently(lambda: self._store.read(task_id))):
             raise CallError(f"the result {name} has been deleted")
         return History.of(records.unpack(batches)).run
-
-
-async def _patiently(work: Callable[[], Awaitable[T]]) -> T:
-    """A run outlasts its store's trouble."""
-    pause = 0.05
-    while True:
-        try:
-            return await work()
-        except Unavailable:
-            await anyio.sleep(pause := min(pause * 2, 1))

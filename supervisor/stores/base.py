@@ -11,12 +11,15 @@ Any method may raise `Unavailable`, after which a write may or may not have happ
 """
 
 import unicodedata
-from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import anyio
 
 from protocol import codec
 from protocol.errors import Unavailable
 from protocol.models import State
+from supervisor.core.history import Position
 from supervisor.errors import SettingsError
 
 FORMAT = 2
@@ -31,8 +34,7 @@ INPUT = b"input"
 Place = tuple[int, str, str]
 """The `updated`, owner and id of the last conversation of the previous page."""
 
-Position = tuple[int, int]
-"""An event's epoch, and its number within that epoch."""
+T = TypeVar("T")
 
 
 class Lost(Exception):
@@ -218,6 +220,16 @@ class Store(Protocol):
 
     async def contents(self, owner: str, context_id: str) -> Contents:
         """What a copy of a conversation needs, and no other method tells."""
+
+
+async def patiently(use: Callable[[], Awaitable[T]]) -> T:
+    """Use a store, for as long as it takes to outlast its trouble."""
+    pause = 0.05
+    while True:
+        try:
+            return await use()
+        except Unavailable:
+            await anyio.sleep(pause := min(pause * 2, 1))
 
 
 def fold(text: str) -> bytes:

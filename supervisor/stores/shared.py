@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import anyio
 
 from protocol.errors import Unavailable
+from supervisor.core.history import Position
 from supervisor.errors import SettingsError
-from supervisor.stores.base import Batch, Position, unavailable
+from supervisor.stores.base import Batch, unavailable
 
 CONNECTIONS = 16
 LAG = 0.02

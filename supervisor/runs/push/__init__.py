@@ -6,17 +6,17 @@ change goes after a later one that another replica has made.
 
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import TypeVar, cast
+from typing import cast
 
 import anyio
 import msgspec
 
 from protocol import codec, v03
 from protocol.cards import Version
-from protocol.errors import InvalidParams, Unavailable
+from protocol.errors import InvalidParams
 from protocol.models import TERMINAL, PushConfig
 from supervisor.background import Background
 from supervisor.core import events as ev
@@ -26,13 +26,11 @@ from supervisor.core.run import Run
 from supervisor.observe import logs
 from supervisor.runs.push import webhooks
 from supervisor.runs.push.courier import Courier, Letter
-from supervisor.stores.base import Store
+from supervisor.stores.base import Store, patiently
 
 _PAUSES = (0.5, 1, 2, 4, 8, 16)
 _MAX_HOOKS = 20
 _MAX_ANNOUNCEMENTS = 1000
-
-T = TypeVar("T")
 
 
 class Hook(msgspec.Struct, omit_defaults=True):
@@ -158,24 +156,24 @@ class Pusher:
                     logs.warning("Push notification failed", task_id=run.id, error=fault)
                     outbox.given_up.add(name)
             if is_last and await wanted():
-                await _patiently(partial(self._save, hook.spent()))
+                await patiently(partial(self._save, hook.spent()))
 
     async def _is_wanted(self, hook: Hook, epoch: int) -> bool:
         task_id = hook.config["taskId"]
         if epoch:
-            later = await _patiently(partial(self._store.read, task_id, (epoch + 1, 0)))
+            later = await patiently(partial(self._store.read, task_id, (epoch + 1, 0)))
             if later:
                 return False
         return hook in await self._pending(task_id)
 
     async def _pending(self, task_id: str) -> list[Hook]:
-        return [hook for hook in await _patiently(partial(self.hooks, task_id)) if not hook.done]
+        return [hook for hook in await patiently(partial(self.hooks, task_id)) if not hook.done]
 
     async def _remind(self, task_id: str) -> None:
         """An owner that was just letting go of the task may have made it due no more."""
         await anyio.sleep(2)
         if await self._pending(task_id):
-            await _patiently(partial(self._store.put_hook, task_id, "", None, pending=True))
+            await patiently(partial(self._store.put_hook, task_id, "", None, pending=True))
 
     async def _announce(self, letter: Letter) -> None:
         try:
@@ -187,13 +185,6 @@ class Pusher:
     async def _save(self, hook: Hook) -> None:
         ids = hook.config["taskId"], hook.config["id"]
         await self._store.put_hook(*ids, codec.dumps(hook), pending=not hook.done)
-
-
-async def _patiently(use_store: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        with contextlib.suppress(Unavailable):
-            return await use_store()
-        await anyio.sleep(1)
 
 
 def _bodies(run: Run, change: ev.Change, version: Version) -> list[bytes]:

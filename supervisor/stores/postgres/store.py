@@ -6,6 +6,7 @@ from typing import Any
 from protocol import codec
 from protocol.codec import digest
 from protocol.models import ACTIVE, TERMINAL, WAITING, State
+from supervisor.core.history import Position
 from supervisor.stores import shared
 from supervisor.stores.base import (
     INPUT,
@@ -14,7 +15,6 @@ from supervisor.stores.base import (
     Conversation,
     Lost,
     Place,
-    Position,
     Query,
     Record,
     Result,

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from protocol import codec
 from protocol.codec import digest
 from protocol.models import TERMINAL, WAITING, State
-from supervisor.stores.base import Batch, Conversation, Position, Record, fold
+from supervisor.core.history import Position
+from supervisor.stores.base import Batch, Conversation, Record, fold
 
 PREFIX = "a2a-supervisor:"
 FIELDS = "caller", "context", "state", "updated", "summary"

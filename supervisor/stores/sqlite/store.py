@@ -14,6 +14,7 @@ import anyio
 from protocol import codec
 from protocol.errors import Unavailable
 from protocol.models import ACTIVE, TERMINAL, WAITING, State
+from supervisor.core.history import Position
 from supervisor.stores.base import (
     FORMAT,
     Batch,
@@ -21,7 +22,6 @@ from supervisor.stores.base import (
     Conversation,
     Lost,
     Place,
-    Position,
     Query,
     Record,
     Result,
