@@ -14,6 +14,7 @@ from supervisor.runs import cards
 from supervisor.runs.push import Pusher
 from supervisor.runs.runner import Runner
 from supervisor.runs.tasks import Tasks
+from supervisor.runs.upkeep import Upkeep
 from supervisor.runs.workplace import Workplace
 from supervisor.settings.schema import Settings
 from supervisor.stores import store_at
@@ -79,8 +80,7 @@ class Engine:
             parts = self._store, self.team, self.planner, pusher, self.telemetry, background
             place = Workplace(settings, *parts)
             runner = Runner(place)
-            for chore in (runner.keep_leases, runner.recover, runner.expire):
-                background.spawn(chore)
+            Upkeep(place, runner).start()
             background.spawn(cards.keep, self.team, self._store, settings.retention)
             self._ready.set_result(Tasks(place, runner))
             await self._stop.wait()

@@ -1,4 +1,4 @@
-"""The runs that this server owns: taking them on, keeping their leases, and handing them over."""
+"""The runs that this server owns: taking them on, finding them, and handing them over."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,6 @@ class Runner:
         self.draining = False
         self.stopped = False
         self._place, self._store = place, place.store
-        self._lease, self._retention = place.settings.server.lease, place.settings.retention
         self._owners: dict[str, Owner] = {}
         self._working: dict[str, set[str]] = {}
         self._total = 0
@@ -45,6 +44,10 @@ class Runner:
     def owner(self, task_id: str) -> Owner | None:
         owner = self._owners.get(task_id)
         return owner if owner and not owner.journal.closed else None
+
+    @property
+    def owners(self) -> list[Owner]:
+        return [owner for owner in self._owners.values() if not owner.journal.closed]
 
     def working_on(self, fingerprint: str) -> str:
         """The id of our working run that began with a message, if there is one."""
@@ -116,43 +119,10 @@ class Runner:
         run.known = [records.known(result) for result in results if result.number <= (seen or inf)]
         return results[-1].number if results else 0
 
-    async def keep_leases(self) -> None:
-        while True:
-            await anyio.sleep(self._lease / 4)
-            owners = {task_id: o for task_id, o in self._owners.items() if not o.journal.closed}
-            if not owners:
-                continue
-            with contextlib.suppress(Unavailable):
-                held = [(task_id, owner.journal.epoch) for task_id, owner in owners.items()]
-                for task_id in await self._store.hold(held, self._lease):
-                    owners[task_id].let_go(lost=True)
-
-    async def recover(self) -> None:
-        """Take over each task that is due: its owner died, or its wait has run out."""
-        while not self.draining:
-            try:
-                due = [id_ for id_ in await self._store.overdue(1000) if not self.owner(id_)]
-            except Unavailable as error:
-                logs.warning("Store is unavailable", error=str(error))
-                # Live owners could not renew either. They get time to, once the store is back.
-                await self._until_store_is_back()
-                await anyio.sleep(self._lease / 2)
-                continue
-            room = asyncio.Semaphore(32)
-            async with anyio.create_task_group() as group:
-                for task_id in due:
-                    group.start_soon(self._take_over, task_id, room)
-            await anyio.sleep(min(0.5, self._lease / 4))
-
-    async def expire(self) -> None:
-        while True:
-            self._last.clear()
-            old = time.time() - self._place.settings.limits.wait
-            self._held = {id_: held for id_, held in self._held.items() if held[0] > old}
-            with contextlib.suppress(Unavailable):
-                while await self._store.expire(int((time.time() - self._retention) * 1e6)):
-                    await anyio.sleep(0.05)
-            await anyio.sleep(min(60, self._retention / 2))
+    def forget_old(self) -> None:
+        self._last.clear()
+        old = time.time() - self._place.settings.limits.wait
+        self._held = {id_: held for id_, held in self._held.items() if held[0] > old}
 
     async def drain(self, grace: float, hurry: Callable[[], bool] = lambda: False) -> None:
         """Take no more work, let runs finish for a while, and leave the rest to another server."""
@@ -168,8 +138,7 @@ class Runner:
                 with contextlib.suppress(Lost):
                     await owner.journal.commit()
         self.stopped = True
-        left = [owner for owner in self._owners.values() if not owner.journal.closed]
-        for owner in left:
+        for owner in (left := self.owners):
             owner.let_go()
         if left:
             with anyio.move_on_after(2), contextlib.suppress(Unavailable):
@@ -235,34 +204,6 @@ class Runner:
                 await owner.abandon()
                 return
         logs.warning("Run was taken over", **owner.run.ids)
-
-    async def _take_over(self, task_id: str, room: asyncio.Semaphore) -> None:
-        try:
-            async with room, self.lock(task_id):
-                if self.draining or self.owner(task_id):
-                    return
-                if not (owner := await self.claim(task_id, None)):
-                    return
-        except Unavailable:
-            return
-        except Exception:  # One unreadable task must not end recovery for all the others.
-            logs.exception("Task cannot be recovered", task_id=task_id)
-            return
-        run = owner.run
-        if run.state in ACTIVE:
-            logs.info("Run recovered", **run.ids)
-            if any(isinstance(event, ev.Draft) for _, event in owner.journal.shown):
-                owner.journal.emit(ev.Draft("", restart=True))
-        elif owner.time_left != 0:  # Its last owner may not have lived to call the webhooks.
-            last = next(e for _, e in reversed(owner.journal.shown) if isinstance(e, ev.Move))
-            self._place.pusher.notify(run, last, owner.journal.epoch)
-
-    async def _until_store_is_back(self) -> None:
-        while True:
-            await anyio.sleep(0.5)
-            with contextlib.suppress(Unavailable):
-                await self._store.ping()
-                return logs.info("Store is back")
 
     def _count(self, run: Run, working: bool) -> None:
         caller = run.accepted.caller.id
