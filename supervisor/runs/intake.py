@@ -185,10 +185,15 @@ class Intake:
         via = message.get("metadata", {}).get(VIA, [])
         if not isinstance(via, list):
             raise errors.InvalidParams(f"message.metadata.{VIA} must be a list")
-        if self._team.identity in via or len(via) >= _MAX_DEPTH:
-            name = self._settings.name
+        name = self._settings.name
+        if self._team.identity in via:
             raise errors.InvalidParams(
                 f"a cycle of supervisors brought this question back to {name}"
+            )
+        if len(via) >= _MAX_DEPTH:
+            cause = "a cycle of supervisors, or a chain"
+            raise errors.InvalidParams(
+                f"{cause} past the limit of {_MAX_DEPTH}, has reached {name}"
             )
 
 
