@@ -66,7 +66,7 @@ def render(run: Run, event: ev.Event, event_id: str) -> StreamResponse | None:
 
 
 def catch_up(entries: list[Entry]) -> list[ev.Event]:
-    """What a late subscriber needs: each call's text, which calls have ended, and the draft."""
+    """What a late subscriber needs: each call's text, the ends of calls and steps, the draft."""
     texts: dict[tuple[str, str], list[str]] = {}
     ends: list[ev.Event] = []
     draft: list[str] = []
@@ -78,7 +78,7 @@ def catch_up(entries: list[Entry]) -> list[ev.Event]:
                 texts.setdefault((event.call, event.agent), []).append(event.text)
             case ev.Replace():
                 texts[event.call, event.agent] = [event.text]
-            case ev.Ended():
+            case ev.Ended() | ev.Settled():
                 ends.append(event)
             case ev.Draft():
                 draft = [] if event.restart else draft

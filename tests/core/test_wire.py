@@ -53,3 +53,8 @@ def test_progress_has_its_time_unless_it_was_stored_without_one():
     events = ev.Draft("a", at=1), ev.Draft("a")
     statuses = [wire.render(fold(), event, "1-1")["statusUpdate"]["status"] for event in events]
     assert ["timestamp" in status for status in statuses] == [True, False]
+
+
+def test_a_late_subscriber_learns_which_steps_were_skipped():
+    skipped = ev.Settled("ticket", "skipped", "its condition does not hold")
+    assert wire.catch_up([((1, 1), skipped)]) == [skipped]
