@@ -8,7 +8,8 @@ import aiohttp
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.provider import provider  # noqa: F401
+from tests.support.postgres import pgbouncer, postgres, postgres_server  # noqa: F401
+from tests.support.provider import issuer, provider  # noqa: F401
 from tests.support.servers import Redis
 from tests.support.world import World
 

@@ -12,7 +12,6 @@ from starlette.responses import JSONResponse, Response
 from tests.support import servers
 from tests.support.agent import data, says
 from tests.support.model import Model, calls, writes
-from tests.support.postgres import postgres, postgres_server  # noqa: F401
 from tests.support.servers import cli, until
 
 ROOT = Path(__file__).parents[1]

@@ -7,16 +7,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tests.page.browsing import (
-    PIXEL,
-    button,
-    downloaded,
-    expect,
-    file,
-    panel,
-    say,
-    visit,
-)
+from tests.page.browsing import PIXEL, button, downloaded, expect, file, panel, say, visit
 from tests.support.agent import DONE, artifact, chunk, data, says, status
 from tests.support.model import Model, writes
 from tests.support.servers import free_port, until

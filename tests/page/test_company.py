@@ -8,7 +8,6 @@ from starlette.routing import Mount
 from tests.page.browsing import button, expect, say
 from tests.support.agent import says
 from tests.support.incident import INCIDENT, incident_agents
-from tests.support.postgres import postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture
@@ -31,10 +30,7 @@ async def sign_in(page, name):
 
 
 async def test_a_colleague_approves_and_reads_a_workflow_after_its_replica_was_killed(
-    world,
-    provider,
-    person,
-    postgres,  # noqa: F811
+    world, provider, person, postgres
 ):
     agents = await incident_agents(world)
     jira = {"url": agents["jira"].url, "approvers": ["group:sre"]}

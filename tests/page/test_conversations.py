@@ -6,12 +6,7 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.page.browsing import (
-    button,
-    expect,
-    say,
-    visit,
-)
+from tests.page.browsing import button, expect, say, visit
 from tests.support.agent import says
 
 

@@ -2,12 +2,7 @@
 
 import asyncio
 
-from tests.page.browsing import (
-    button,
-    expect,
-    say,
-    visit,
-)
+from tests.page.browsing import button, expect, say, visit
 from tests.support.agent import data, says, status
 from tests.support.servers import until
 

@@ -2,11 +2,7 @@
 
 import asyncio
 
-from tests.page.browsing import (
-    button,
-    expect,
-    visit,
-)
+from tests.page.browsing import button, expect, visit
 from tests.support.agent import DONE, chunk, data, says, status
 
 

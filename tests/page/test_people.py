@@ -2,17 +2,8 @@
 
 import asyncio
 
-from tests.page.browsing import (
-    AUTH,
-    button,
-    expect,
-    refresh,
-    say,
-    sign_in,
-    visit,
-)
+from tests.page.browsing import AUTH, button, expect, refresh, say, sign_in, visit
 from tests.support.agent import chunk, data, says
-from tests.support.provider import provider as provider
 
 
 async def test_a_token_is_asked_for_kept_over_a_reload_and_forgotten_on_signing_out(world, page):

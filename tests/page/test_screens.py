@@ -1,14 +1,13 @@
 """Every screen, as axe-core sees it in both themes."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.page.browsing import AUTH, PIXEL, button, expect, say, sign_in
 from tests.page.incident import APPS, incident, launch, step
+from tests.peers.installed import MODULES
 from tests.support.agent import DONE, artifact, chunk, data, never, status
 
-AXE = Path(__file__).parents[2] / ".peers/js/node_modules/axe-core/axe.min.js"
+AXE = MODULES / "axe-core/axe.min.js"
 SERIOUS = """async () => {
     const root = document.documentElement.dataset;
     const all = await axe.run({resultTypes: ["violations"]});

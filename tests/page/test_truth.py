@@ -2,14 +2,7 @@
 
 import asyncio
 
-from tests.page.browsing import (
-    button,
-    expect,
-    file,
-    panel,
-    say,
-    visit,
-)
+from tests.page.browsing import button, expect, file, panel, say, visit
 from tests.support.agent import DONE, chunk, data, never, says
 from tests.support.servers import Proxy, free_port, until
 

@@ -7,6 +7,7 @@ import pytest
 
 HERE = Path(__file__).parent
 _PEERS = HERE.parents[1] / ".peers"
+MODULES = _PEERS / "js/node_modules"
 
 
 def python03():

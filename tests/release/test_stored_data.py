@@ -101,3 +101,11 @@ def holds(new, old):
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return repr(new) == repr(old)
+
+
+async def test_its_conversation_is_listed_and_shared(stored, team):
+    first = stored["tasks"][0]
+    found = await (await team.http("GET", "/conversations?q=WHICH")).json()
+    assert [row["title"] for row in found["conversations"]] == [text_of(first["history"][0])]
+    await team.http("PUT", "/conversations/c/readers", json={"readers": ["bob"]})
+    assert (await team.using(token="bob-token").get(first["id"]))["id"] == first["id"]

@@ -7,9 +7,9 @@ import pytest
 
 from supervisor.core.history import History
 from supervisor.runs.runner import copied
-from tests.runs.test_workflows import broken, echo, ends, flow, giving
 from tests.support.agent import data, says
 from tests.support.client import state_of, text_of
+from tests.support.flows import broken, echo, ends, flow, giving
 from tests.support.incident import INCIDENT, incident_agents
 from tests.support.servers import until
 

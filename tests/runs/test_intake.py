@@ -4,10 +4,7 @@ import pytest
 
 from tests.support.agent import says, status
 from tests.support.client import Refused, question
-
-
-async def echo(question):
-    return str(question)
+from tests.support.flows import echo
 
 
 @pytest.mark.parametrize(

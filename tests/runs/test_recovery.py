@@ -6,7 +6,7 @@ import signal
 import pytest
 from starlette.responses import Response
 
-from tests.support.agent import DONE, chunk, never, says, status
+from tests.support.agent import DONE, chunk, held_until, never, says, status
 from tests.support.client import Refused, state_of, text_of
 from tests.support.model import Model, calls, writes
 from tests.support.servers import cli, until
@@ -18,12 +18,8 @@ def halves(go):
 
 async def test_after_kill_9_each_kind_of_call_is_kept_rejoined_failed_or_asked_again(world):
     go = asyncio.Event()
-
-    async def mute(body, request):
-        await go.wait()
-
     done, running = await world.agent(says("kept")), await world.agent(halves(go))
-    lost, again = [await world.agent(says("again"), respond=mute) for _ in "12"]
+    lost, again = [await world.agent(says("again"), respond=held_until(go)) for _ in "12"]
     team = await world.process(
         done=done, running=running, lost=lost, again={"url": again.url, "idempotent": True}
     )

@@ -4,7 +4,7 @@ import asyncio
 import signal
 
 from supervisor import Supervisor
-from tests.support.agent import chunk, never, says, status
+from tests.support.agent import chunk, held_until, never, says, status
 from tests.support.client import state_of
 from tests.support.servers import until
 
@@ -65,11 +65,7 @@ async def test_a_stop_that_a_crash_cut_short_is_made_after_the_restart(world):
 
 async def test_an_agent_that_names_its_task_after_a_cancel_and_sigterm_is_told(world):
     named = asyncio.Event()
-
-    async def late(body, request):
-        await named.wait()
-
-    agent = await world.agent([never()], respond=late)
+    agent = await world.agent([never()], respond=held_until(named))
     team = await world.process(x=agent)
     stream = await team.open("q")
     await until(lambda: agent.messages)

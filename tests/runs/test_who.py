@@ -3,7 +3,6 @@
 import pytest
 
 from supervisor import A2AError
-from tests.server.test_auth import issuer  # noqa: F401
 from tests.support.agent import says
 from tests.support.client import text_of
 from tests.support.servers import until
@@ -16,7 +15,7 @@ async def approve(client, task):
     return (await client.http("POST", path, json={"approve": True})).status
 
 
-async def test_one_person_under_two_ids_is_no_second_person(world, issuer):  # noqa: F811
+async def test_one_person_under_two_ids_is_no_second_person(world, issuer):
     """Entra gives a person another subject for each application."""
     agent = await world.agent(says("Done."))
     auth = {**issuer.settings, "groups": {"sre": ["Ada@example.com", "bob@example.com"]}}

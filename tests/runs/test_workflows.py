@@ -7,31 +7,9 @@ import pytest
 from supervisor import RichReply, Supervisor
 from tests.support.agent import data, never, says, status
 from tests.support.client import state_of, text_of
+from tests.support.flows import broken, echo, ends, flow, giving
 from tests.support.incident import APPS, INCIDENT, incident_agents
 from tests.support.servers import until
-
-
-def flow(*steps, **more):
-    return {"workflows": {"w": {"steps": list(steps), **more}}}
-
-
-def giving(value):
-    async def agent(question):
-        return RichReply(data=value)
-
-    return agent
-
-
-async def echo(question):
-    return str(question)
-
-
-async def broken(question):
-    raise RuntimeError("no")
-
-
-def ends(stream):
-    return [(e["step"], e["event"]) for e in stream.progress("completed", "failed", "skipped")]
 
 
 async def test_the_incident_workflow_joins_waits_for_a_person_and_files_one_ticket(world):

@@ -2,8 +2,8 @@ import time
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from starlette.responses import JSONResponse, RedirectResponse
+from cryptography.hazmat.primitives.asymmetric import ec
+from starlette.responses import JSONResponse
 
 from supervisor import Supervisor
 from supervisor.errors import SettingsError
@@ -57,34 +57,6 @@ async def test_jwts_are_checked_against_keys_that_rotate(world, monkeypatch):
     published[:] = ["new", "old"]
     assert [await agents("old"), *[await agents("", key) for key in keys.values()]] == [1, 1, 1]
     assert await agents("", ec.generate_private_key(ec.SECP256R1())) == 401
-
-
-class Issuer:
-    """It publishes one key, with no id or algorithm, behind a redirect."""
-
-    key = rsa.generate_private_key(65537, 2048)
-
-    def __init__(self):
-        self.is_up, self.fetches = True, 0
-
-    async def __call__(self, scope, receive, send):
-        if scope["path"] == "/":
-            return await RedirectResponse("/keys/")(scope, receive, send)
-        self.fetches += 1
-        keys = [jwt.algorithms.RSAAlgorithm.to_jwk(self.key.public_key(), True)]
-        return await JSONResponse({"keys": keys}, 200 if self.is_up else 500)(scope, receive, send)
-
-    def token(self, **claims):
-        claims = {"iss": "idp", "aud": "us", "sub": "una", "exp": time.time() + 99, **claims}
-        return jwt.encode(claims, self.key, "PS384")
-
-
-@pytest.fixture
-async def issuer(world, monkeypatch):
-    monkeypatch.setattr(jwts, "_KEYS_PAUSE", 0)
-    issuer = Issuer()
-    issuer.settings = {"jwks_url": await world.serve(issuer), "issuer": "idp", "audience": "us"}
-    return issuer
 
 
 async def test_without_keys_nobody_is_let_in_and_old_keys_outlast_an_outage(

@@ -5,7 +5,6 @@ from urllib.parse import quote
 import pytest
 
 from supervisor.runs import conversations
-from tests.release.test_stored_data import stored, team  # noqa: F401
 from tests.support.agent import DONE, chunk, data, never, says
 from tests.support.client import Refused, text_of
 from tests.support.servers import until
@@ -42,13 +41,6 @@ async def test_conversations_are_listed_latest_first_under_their_first_question(
     rest = await listed(ann, pageSize=2, pageToken=page["nextPageToken"])
     assert ([row["id"] for row in rest["conversations"]], rest["nextPageToken"]) == (["2"], "")
     assert await (await ann.http("GET", "/conversations/a/b")).json() == {**row, "readers": []}
-
-
-async def test_what_the_first_release_stored_is_listed_and_shared(stored, team):  # noqa: F811
-    first = stored["tasks"][0]
-    assert await titles(team, q="WHICH") == [text_of(first["history"][0])]
-    await share(team, ["bob"])
-    assert (await team.using(token="bob-token").get(first["id"]))["id"] == first["id"]
 
 
 async def test_a_search_matches_any_part_of_a_title_literally_in_any_case(world):

@@ -3,7 +3,6 @@ import pytest
 from protocol.models import State
 from supervisor.stores import store_at
 from supervisor.stores.base import Batch, Record
-from tests.support.postgres import pgbouncer, postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture

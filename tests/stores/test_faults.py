@@ -21,37 +21,13 @@ from supervisor.stores.base import FORMAT, Batch, Lost, Record
 from supervisor.stores.redis import link as redis_link
 from supervisor.stores.sqlite import SqliteStore, schema
 from tests.stores.conftest import add
-from tests.support.agent import DONE, chunk, never, says
-from tests.support.client import Refused, state_of, text_of
+from tests.stores.outages import is_ready, outlasts, refuses_work
+from tests.support.agent import chunk, never, says
+from tests.support.client import state_of
 from tests.support.servers import Proxy, Redis, until
 
 DATA = Path(__file__).parents[1] / "data"
 GAINED_A_TIME = ("plan", "started", "completed", "failed")
-
-
-async def is_ready(team):
-    return (await team.http("GET", "/readyz")).status == 200
-
-
-async def refuses_work(team):
-    with pytest.raises(Refused, match="store is unavailable") as refusal:
-        await team.send("new")
-    assert refusal.value.status == 503 and refusal.value.headers["Retry-After"]
-    assert not await is_ready(team) and (await team.http("GET", "/healthz")).status == 200
-
-
-async def outlasts(world, start, breaks, mends):
-    go = asyncio.Event()
-    agent = await world.agent([chunk("one "), go, chunk("two"), DONE])
-    team = await start(x=agent)
-    running = await (await team.open("q")).read_to("x", "one ")
-    breaks(team)
-    go.set()
-    await refuses_work(team)
-    mends(team)
-    assert text_of((await running.read()).answer) == "one two"
-    await until(lambda: is_ready(team))
-    assert state_of(await team.send("new")) == "completed" and agent.questions == ["q", "new"]
 
 
 async def test_a_locked_file_is_outlasted(world, tmp_path):

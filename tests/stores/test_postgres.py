@@ -10,7 +10,7 @@ from supervisor.stores.base import Batch, Lost
 from supervisor.stores.postgres import link
 from supervisor.stores.shared import CONNECTIONS
 from tests.stores.conftest import add
-from tests.stores.test_faults import outlasts
+from tests.stores.outages import outlasts
 from tests.support.agent import DONE, chunk, says, status
 from tests.support.client import state_of, text_of
 from tests.support.servers import until

@@ -172,6 +172,23 @@ class Agent:
             self._streams[task["id"]].pop().put_nowait(None)
 
 
+class Forgetful(Agent):
+    """It keeps no history of what it said, so what a cut link loses is gone."""
+
+    def _apply(self, task, step):
+        super()._apply(task, step)
+        task["history"] = [said for said in task["history"] if said["role"] == "ROLE_USER"]
+
+
+def held_until(event):
+    """A `respond` that keeps each request waiting for an event, and then lets the agent answer."""
+
+    async def respond(body, request):
+        await event.wait()
+
+    return respond
+
+
 def error(code, text, status_code=200):
     body = {"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": text}}
     return JSONResponse(body, status_code)

@@ -16,17 +16,11 @@ from collections import Counter
 import aiohttp
 
 from supervisor.stores import store_at
-from tests.support.agent import DONE, Agent, chunk, status
+from tests.support.agent import DONE, Forgetful, chunk, status
 from tests.support.client import Refused, state_of, text_of
 from tests.support.servers import Proxy
 
 ENDS = ("completed", "failed")
-
-
-class Forgetful(Agent):
-    def _apply(self, task, step):
-        super()._apply(task, step)
-        del task["history"][1:]
 
 
 class Chaos:
@@ -39,9 +33,9 @@ class Chaos:
         enter = self.world.stack.enter_async_context
         self.agents = {name: await self.world.agent(_streaming(name)) for name in "xy"}
         self.agents["asks"] = await self.world.agent(self._asking)
-        self.agents["forgets"] = forgets = Forgetful(_streaming("forgets", _working))
-        forgets.url = await self.world.serve(forgets.app)
-        self.world.stack.callback(forgets.stop)
+        self.agents["forgets"] = await self.world.agent(
+            _streaming("forgets", _working), kind=Forgetful
+        )
         self.agent_links = {name: await enter(Proxy(a.url)) for name, a in self.agents.items()}
         settings = {"store": self.store_url, "server": {"lease": self.lease}}
         urls = {name: link.url for name, link in self.agent_links.items()}

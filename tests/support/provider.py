@@ -1,17 +1,21 @@
-"""npm's `oidc-provider`, and a visitor who signs in there without a browser."""
+"""npm's `oidc-provider`, a visitor who signs in there without a browser, and a plain issuer."""
 
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import aiohttp
+import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from starlette.responses import JSONResponse, RedirectResponse
 from yarl import URL
 
+from supervisor.server.auth import jwts
+from tests.peers.installed import MODULES
 from tests.support.client import Client
 from tests.support.servers import free_port
-
-MODULES = Path(__file__).parents[2] / ".peers/js/node_modules"
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +60,31 @@ class Visitor(Client):
     async def who(self):
         response = await self.http("GET", "/team")
         return (await response.json())["caller"] if response.ok else response.status
+
+
+class Issuer:
+    """It publishes one key, with no id or algorithm, behind a redirect."""
+
+    key = rsa.generate_private_key(65537, 2048)
+
+    def __init__(self):
+        self.is_up, self.fetches = True, 0
+
+    async def __call__(self, scope, receive, send):
+        if scope["path"] == "/":
+            return await RedirectResponse("/keys/")(scope, receive, send)
+        self.fetches += 1
+        keys = [jwt.algorithms.RSAAlgorithm.to_jwk(self.key.public_key(), True)]
+        return await JSONResponse({"keys": keys}, 200 if self.is_up else 500)(scope, receive, send)
+
+    def token(self, **claims):
+        claims = {"iss": "idp", "aud": "us", "sub": "una", "exp": time.time() + 99, **claims}
+        return jwt.encode(claims, self.key, "PS384")
+
+
+@pytest.fixture
+async def issuer(world, monkeypatch):
+    monkeypatch.setattr(jwts, "_KEYS_PAUSE", 0)
+    issuer = Issuer()
+    issuer.settings = {"jwks_url": await world.serve(issuer), "issuer": "idp", "audience": "us"}
+    return issuer

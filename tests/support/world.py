@@ -15,8 +15,8 @@ class World:
     async def serve(self, app, **options):
         return await self.stack.enter_async_context(serving(app, **options))
 
-    async def agent(self, *scripts, **options):
-        agent = Agent(*scripts, **options)
+    async def agent(self, *scripts, kind=Agent, **options):
+        agent = kind(*scripts, **options)
         agent.url = await self.serve(agent.app)
         self.stack.callback(agent.stop)
         return agent

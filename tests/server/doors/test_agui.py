@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.peers.installed import MODULES
 from tests.support.agent import DONE, artifact, chunk, data, says, status
 from tests.support.incident import INCIDENT, incident_agents
 from tests.support.model import Model, calls, writes
 
-MODULES = Path(__file__).parents[3] / ".peers/js/node_modules"
 FORM = data(
     {"input_fields": [{"field_name": "env", "field_type": "select", "field_values": ["dev"]}]}
 )

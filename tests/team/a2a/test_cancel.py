@@ -4,7 +4,7 @@ import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from supervisor.team.a2a import control
-from tests.support.agent import DONE, chunk, error, never, says, status
+from tests.support.agent import DONE, chunk, error, held_until, never, says, status
 from tests.support.servers import until
 
 
@@ -71,11 +71,7 @@ async def test_at_whatever_moment_a_call_is_cancelled_no_task_is_left_running(wo
 
 async def test_a_task_id_that_comes_after_the_cancel_is_still_told(world, calling):
     named = asyncio.Event()
-
-    async def slowly(body, request):
-        await named.wait()
-
-    agent = await world.agent([never()], respond=slowly)
+    agent = await world.agent([never()], respond=held_until(named))
     call = (await calling(agent))()
     await until(lambda: agent.messages)
     await call.abandon()

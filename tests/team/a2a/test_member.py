@@ -5,7 +5,18 @@ import pytest
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
 from supervisor.team.a2a import breaker
-from tests.support.agent import DONE, HANG_UP, Agent, chunk, error, message, never, says, status
+from tests.support.agent import (
+    DONE,
+    HANG_UP,
+    Agent,
+    chunk,
+    error,
+    held_until,
+    message,
+    never,
+    says,
+    status,
+)
 from tests.support.client import text_of
 from tests.support.servers import Proxy, free_port, until
 
@@ -136,11 +147,7 @@ async def test_a_rate_limit_is_retried_since_no_work_began(world):
 
 async def test_a_cancel_reaches_an_agent_that_had_not_yet_named_its_task(world):
     named = asyncio.Event()
-
-    async def slowly(body, request):
-        await named.wait()
-
-    agent = await world.agent([never()], respond=slowly)
+    agent = await world.agent([never()], respond=held_until(named))
     team = await world.team(x=agent)
     stream = await team.open("q")
     await until(lambda: agent.messages)

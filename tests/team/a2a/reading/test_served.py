@@ -6,25 +6,12 @@ import json
 import pytest
 from starlette.responses import Response
 
-from tests.support.agent import DONE, HANG_UP, Agent, artifact, data, says, status
+from tests.support.agent import DONE, HANG_UP, Forgetful, artifact, data, says, status
 from tests.support.client import state_of, text_of
 from tests.support.reading import working
 from tests.support.servers import until
 
 DECIMALS = '{"x":1.123456789012345678,"big":12345678901234567.89,"price":19.90}'
-
-
-class Forgetful(Agent):
-    def _apply(self, task, step):
-        super()._apply(task, step)
-        task["history"] = [said for said in task["history"] if said["role"] == "ROLE_USER"]
-
-
-async def forgetful(world, script):
-    agent = Forgetful(script)
-    agent.url = await world.serve(agent.app)
-    world.stack.callback(agent.stop)
-    return agent
 
 
 async def precise(body, request):
@@ -35,7 +22,9 @@ async def precise(body, request):
 
 async def test_after_kill_9_stored_words_and_digits_are_kept_and_doubt_is_told(world):
     go = asyncio.Event()
-    ops = await forgetful(world, [*working("Do NOT ", "ever "), go, *working("delete it."), DONE])
+    ops = await world.agent(
+        [*working("Do NOT ", "ever "), go, *working("delete it."), DONE], kind=Forgetful
+    )
     team = await world.process(ops=ops, prices=await world.agent([], respond=precise))
     first = await (await team.open("q")).read_to("ops", "Do NOT ever ")
     await asyncio.sleep(0.7)  # Live text is stored half a second behind.
@@ -53,7 +42,7 @@ async def test_after_kill_9_stored_words_and_digits_are_kept_and_doubt_is_told(w
 
 async def test_words_that_a_cut_link_lost_fail_the_call(world):
     script = [*working("Do "), HANG_UP, *working("NOT ", "delete it."), 0.2, DONE]
-    task = await (await world.team(ops=await forgetful(world, script))).send("q")
+    task = await (await world.team(ops=await world.agent(script, kind=Forgetful))).send("q")
     assert state_of(task) == "failed"
     assert "incomplete" in text_of(task["status"]["message"])
 
