@@ -231,7 +231,7 @@ async def test_one_supervisor_can_be_the_mcp_member_of_another(world):
 async def test_the_typescript_client_lists_calls_and_is_asked_for_approval(world, version):
     deploy = {"url": (await world.agent(says("Deployed"))).url, "approve": True}
     team = await world.team(apps=[chunk(data([{"app": "cart"}])), DONE], deploy=deploy)
-    command = node(Path(__file__).with_name("mcp_client.cjs"), version, f"{team.url}/mcp")
+    command = node(Path(__file__).with_name("client.cjs"), version, f"{team.url}/mcp")
     done = await asyncio.to_thread(subprocess.run, command, cwd=JS, capture_output=True, timeout=60)
     assert done.returncode == 0, done.stderr.decode()
     seen = json.loads(done.stdout)

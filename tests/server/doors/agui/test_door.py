@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(
 async def run(team, *steps, say="q", props=None):
     command = [
         "node",
-        Path(__file__).with_name("agui_client.cjs"),
+        Path(__file__).with_name("client.cjs"),
         f"{team.url}/ag-ui",
         json.dumps(steps),
         json.dumps({"say": say, "props": props}),

@@ -11,7 +11,7 @@ from supervisor.settings import reading
 from supervisor.settings.schema import Settings
 from tests.support.model import Model, calls, writes
 
-EXAMPLE = Path(__file__).parents[2] / "examples/cases"
+EXAMPLE = Path(__file__).parents[3] / "examples/cases"
 
 
 @pytest.fixture
