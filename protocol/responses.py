@@ -161,6 +161,7 @@ class EventStream(Response):
             with self._streaming:
                 async for body in self._frames:
                     await send({"type": "http.response.body", "body": body, "more_body": True})
+                    del body  # Or an idle stream would hold it.
 
     async def _listen(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":

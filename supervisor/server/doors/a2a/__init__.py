@@ -128,6 +128,7 @@ async def _stream(
                     batch = [e for e in batch if e[0] > after or isinstance(e[1], Finished)]
                 if body := b"".join(itertools.starmap(frames.of, batch)):
                     yield body
+                    del body  # Or an idle stream would hold it.
         except A2AError as error:
             yield framing.error(error)
 
