@@ -7,7 +7,7 @@ import pytest
 
 from protocol.errors import Unavailable
 from protocol.models import State
-from supervisor.cli import copy_store
+from supervisor.cli.copy_store import run as copy_store
 from supervisor.stores import copying
 from supervisor.stores.base import Batch, Record
 from tests.stores.conftest import add
@@ -16,7 +16,7 @@ from tests.support.client import state_of
 
 
 async def run(source, target):
-    return await asyncio.to_thread(copy_store.run, str(source), str(target))
+    return await asyncio.to_thread(copy_store, str(source), str(target))
 
 
 async def fill(store):
