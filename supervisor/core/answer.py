@@ -14,7 +14,6 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from protocol.models import Artifact, Json, Part, is_plain_data, is_prose, new_id
 from supervisor.core.events import Reply
-from supervisor.core.links import kept_apart
 from supervisor.core.sections import closing
 
 Replies = Mapping[str, Sequence[Reply]]
@@ -86,7 +85,6 @@ def under_names(replies: Replies) -> str:
 
 
 def _joined(texts: list[str]) -> str:
-    texts = kept_apart(texts)
     return "\n\n".join([text + closing(text) for text in texts[:-1]] + texts[-1:])
 
 

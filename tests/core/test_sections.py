@@ -19,12 +19,6 @@ def test_no_text_reaches_into_the_next_section(text):
     assert MarkdownIt().render(part["text"]).endswith("<h2>b</h2>\n<p>Two</p>\n")
 
 
-def test_each_agents_link_opens_its_own_address():
-    replies = {agent: [Reply(f"[Report][1]\n\n[1]: /{agent}")] for agent in "ab"}
-    shown = MarkdownIt().render(compose(replies, {})["parts"][0]["text"])
-    assert shown.count('href="/a"') == shown.count('href="/b"') == 1
-
-
 def test_the_note_on_failures_stays_out_of_an_open_fence():
     parts = compose({"a": [Reply("```\ncode")]}, {"b": "down"})["parts"]
     shown = MarkdownIt().render("".join(part["text"] for part in parts))
