@@ -76,7 +76,7 @@ class Run:
     """How many replies have filled in a form of ours."""
     answer: ev.Answered | None = None
     earlier: list[Turn] = field(default_factory=list)
-    """The conversation before this run, oldest first. Its owner loads it, and `known`."""
+    """The conversation before this run, oldest first. `runs/recalling.py` loads it, and `known`."""
     known: list[Known] = field(default_factory=list)
 
     @classmethod

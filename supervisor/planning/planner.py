@@ -30,6 +30,11 @@ class Planner:
         self.dispatcher = Dispatcher(team, settings)
         self.model = _model(settings.model) if settings.model else None
 
+    @property
+    def reads_results(self) -> bool:
+        """Whether a plan may depend on `Run.known`."""
+        return bool(self.model) or any(member.options.attach_follow_ups for member in self._team)
+
     async def next_step(self, run: Run, emit: Emit) -> Planned | Conclusion:
         plan = await self._next(run, emit)
         return lay_out(plan, run, self._team) if isinstance(plan, Planned) else plan

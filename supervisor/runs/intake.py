@@ -17,7 +17,7 @@ from supervisor.core.history import Entry, History
 from supervisor.core.run import Run
 from supervisor.core.tables import listing
 from supervisor.observe import traces
-from supervisor.runs import records
+from supervisor.runs import recalling, records
 from supervisor.runs.push import Hook
 from supervisor.runs.requests import VIA, missing_credentials
 from supervisor.runs.runner import Runner
@@ -76,8 +76,11 @@ class Intake:
         try:
             with self._runner.admitting(run), anyio.CancelScope(shield=True):
                 if "contextId" in message:
-                    accepted.seen = await self._runner.recall(run, None)
-                accepted.attach = _attached(run, message)
+                    await recalling.turns(self._store, run)
+                    accepted.seen = await recalling.last_result(self._store, run)
+                if asked := listed_in(message, "attach"):
+                    await recalling.results(self._store, run)
+                    accepted.attach = _attached(run, asked)
                 record, batch = records.record_of(run), records.pack(entries)
                 task_id = await self._store.create(record, batch, accepted.fingerprint, key)
                 if task_id == run.id:
@@ -197,10 +200,8 @@ class Intake:
             )
 
 
-def _attached(run: Run, message: Message) -> list[str]:
+def _attached(run: Run, asked: list[str]) -> list[str]:
     """The results that a message attaches, by their names as they are stored."""
-    if not (asked := listed_in(message, "attach")):
-        return []
     known = {result.name.casefold(): result.name for result in reversed(run.known)}
     for name in asked:
         if name.strip().casefold() not in known:

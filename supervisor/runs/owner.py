@@ -42,7 +42,7 @@ class Owner:
         self.on_leave: Callable[[Owner], None] = lambda _: None
         self._place = place
         model = place.settings.model
-        results = Results(place.store, self.run, model.data_preview if model else 0)
+        self._results = results = Results(place.store, self.run, model.data_preview if model else 0)
         self._calls = Calls(self.journal, place, results, unstored)
         orders = Orders(self.run, results, place.team.sql, place.settings.limits)
         preparer = Preparer(self.run, place, orders, self._calls.requests, unstored)
@@ -115,6 +115,8 @@ class Owner:
             try:
                 await self.journal.commit()  # A reply is stored before a member hears it.
                 await self._place.team.settled()
+                if self._place.planner.reads_results:
+                    await self._results.recall()
                 await self._executor.execute()
             except* Lost:
                 self.let_go(lost=not self.journal.closed)

@@ -12,7 +12,7 @@ from supervisor.core.run import Known, Run
 from supervisor.core.steps import StepState, identifier
 from supervisor.errors import CallError
 from supervisor.planning import prompts
-from supervisor.runs import records
+from supervisor.runs import recalling, records
 from supervisor.stores.base import Store, patiently
 
 
@@ -64,6 +64,9 @@ class Results:
         ids = run.accepted.caller.id, run.context_id, run.id
         return await patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
 
+    async def recall(self) -> None:
+        await patiently(lambda: recalling.results(self._store, self._run))
+
     def in_flow(self, flow: str, name: str) -> StepState | None:
         """Inside a workflow, a step's id always means this run's result."""
         if flow and flow not in self._aliases:
@@ -76,6 +79,7 @@ class Results:
         for state in self._run.steps:
             if state.result.casefold() == name:
                 return Result.of(state)
+        await self.recall()
         for known in self._run.known:
             if known.name.casefold() == name:
                 run = await self._load(known.task_id, known.name)
@@ -108,6 +112,8 @@ class Results:
             elif result := await self._table(flow, name):
                 one = len(result.replies) == 1
                 found[name] = result.replies[0] if one else [{"data": result.rows}]
+        if len(found) < len(names):
+            await self.recall()  # For `names`, which the error lists.
         return found
 
     def names(self, flow: str) -> list[str]:

@@ -5,7 +5,6 @@ import contextlib
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterator
-from math import inf
 
 import anyio
 
@@ -15,13 +14,12 @@ from supervisor.core import events as ev
 from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.observe import logs
-from supervisor.runs import records
+from supervisor.runs import recalling, records
 from supervisor.runs.owner import Owner
 from supervisor.runs.unstored import Unstored
 from supervisor.runs.workplace import Workplace
-from supervisor.stores.base import Lost, Query
+from supervisor.stores.base import Lost
 
-_TURNS = 20
 _HELD = 10_000
 _MANY = 16
 
@@ -110,15 +108,6 @@ class Runner:
         since = records.unpack(await self._store.read(history.run.id, after), after)
         return [place for place, _ in since] == [end]
 
-    async def recall(self, run: Run, seen: int | None) -> int:
-        """Give a run its conversation, with the results up to a number. Returns their last."""
-        ids = run.accepted.caller.id, run.context_id
-        found, _ = await self._store.search(Query(*ids, limit=_TURNS))
-        run.earlier = [records.turn_of(record) for record in found[::-1] if record.id != run.id]
-        results = await self._store.results(*ids) if run.earlier and seen != 0 else []
-        run.known = [records.known(result) for result in results if result.number <= (seen or inf)]
-        return results[-1].number if results else 0
-
     def forget_old(self) -> None:
         self._last.clear()
         old = time.time() - self._place.settings.limits.wait
@@ -168,7 +157,7 @@ class Runner:
         )
         accepted = history.run.accepted
         accepted.caller = accepted.caller.placed_in(self._place.settings.auth.groups)
-        await self.recall(history.run, accepted.seen)
+        await recalling.turns(self._store, history.run)
         unstored = self._held.pop(task_id, (0, Unstored()))[1]
         if unstored.forms != history.run.forms:  # Another replica may have heard a correction.
             unstored.passwords = {}

@@ -5,6 +5,7 @@ import base64
 
 import pytest
 
+from supervisor.runs import recalling
 from tests.support.agent import data, says
 from tests.support.client import Refused
 
@@ -75,7 +76,7 @@ async def test_a_run_does_not_see_what_was_stored_after_it_was_accepted(world):
     await team.send("@a", contextId="c")
     runner = (await team.supervisor._engine.tasks())._runner
     run = (await runner.history(waiting["id"])).run
-    await runner.recall(run, run.accepted.seen)
+    await recalling.results(team.supervisor._engine._store, run)
     assert [known.name for known in run.known] == ["a"]
 
 
