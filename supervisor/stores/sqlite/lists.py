@@ -8,26 +8,34 @@ from supervisor.stores.base import Query, Record
 
 Db = sqlite3.Connection
 COLUMNS = "id, caller, context_id, state, updated, summary"
+_BEFORE = "(updated, id) < (:at, :id)"
+_LATEST = "ORDER BY updated DESC, id DESC LIMIT :limit"
 
 
 def search(db: Db, query: Query) -> tuple[list[Record], int]:
-    states = [query.state] if query.state else list(State)
-    index = "by_context" if query.context_id else "by_state"
-    matching = f"FROM tasks INDEXED BY {index} WHERE caller = :caller AND updated >= :since"
-    matching += " AND context_id = :context_id" if query.context_id else ""
-    in_states = f"state IN ({', '.join(repr(state.value) for state in states)})"
-    count = f"SELECT count(*) {matching} AND {in_states}"
-    if not query.context_id and not query.since:
-        count = f"SELECT total(tasks) FROM counts WHERE caller = :caller AND {in_states}"
-    # With no context, each state's index range is already in order, and SQLite merges them.
-    ranges = [in_states] if query.context_id else [f"state = '{state}'" for state in states]
-    page = " UNION ALL ".join(
-        f"SELECT {COLUMNS} {matching} AND {part} AND (updated, id) < (:at, :id)" for part in ranges
-    )
+    page, count = _in_conversation(query) if query.context_id else _in_all(query)
     at, last_id = query.before or (2**62, "")
     values = {**query._asdict(), "at": at, "id": last_id}
-    rows = db.execute(f"{page} ORDER BY updated DESC, id DESC LIMIT :limit", values)
-    return _records(rows), int(db.execute(count, values).fetchone()[0])
+    return _records(db.execute(f"{page} {_LATEST}", values)), int(
+        db.execute(count, values).fetchone()[0]
+    )
+
+
+def _in_conversation(query: Query) -> tuple[str, str]:
+    """Each turn asks this, so only numbers are sorted, and an index alone is counted if it can."""
+    own = "FROM tasks INDEXED BY by_context WHERE caller = :caller AND context_id = :context_id"
+    own += " AND updated >= :since" * bool(query.since) + " AND state = :state" * bool(query.state)
+    numbers = f"SELECT n {own} AND {_BEFORE} {_LATEST}"
+    return f"SELECT {COLUMNS} FROM tasks WHERE n IN ({numbers})", f"SELECT count(*) {own}"
+
+
+def _in_all(query: Query) -> tuple[str, str]:
+    """Each state's index range is already in order, and SQLite merges them."""
+    states = [repr(state.value) for state in ([query.state] if query.state else State)]
+    own = "FROM tasks INDEXED BY by_state WHERE caller = :caller AND updated >= :since"
+    ranges = (f"SELECT {COLUMNS} {own} AND state = {state} AND {_BEFORE}" for state in states)
+    count = f"count(*) {own}" if query.since else "total(tasks) FROM counts WHERE caller = :caller"
+    return " UNION ALL ".join(ranges), f"SELECT {count} AND state IN ({', '.join(states)})"
 
 
 def recent(db: Db, limit: int, before: tuple[int, str] | None, context_id: str) -> list[Record]:
