@@ -1,10 +1,10 @@
 """Who is calling: a bearer token's name, or an issuer's subject, and their groups."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import quote
 
+from protocol.codec import digest
 from protocol.dialects import obj
 from protocol.errors import Unauthenticated
 from protocol.models import Json
@@ -24,7 +24,7 @@ class Authenticator:
         self._sessions = Sessions(settings)
         # Looking up a digest takes no time that depends on how much of a token is right.
         self._names = {
-            _digest(token.get_secret_value()): name
+            digest(token.get_secret_value()): name
             for name, tokens in settings.tokens.items()
             for token in tokens
         }
@@ -51,7 +51,7 @@ class Authenticator:
         settings = self._settings
         if not (token := _token(headers)):
             raise Unauthenticated("send a token in the header Authorization: Bearer <token>")
-        if name := self._names.get(_digest(token)):
+        if name := self._names.get(digest(token)):
             user = headers.get(settings.user_header.lower())
             if user and name in settings.trusted_proxies:
                 return Caller(f"{name}/{quote(user, safe='@', encoding='latin-1')}", name)
@@ -100,7 +100,3 @@ def _groups(claim: Any) -> tuple[str, ...]:
 def _token(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
-
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).digest()

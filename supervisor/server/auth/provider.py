@@ -64,9 +64,8 @@ class Provider:
             if not (nonce and (claims := await client.parse_id_token(token, nonce))):
                 raise Unauthenticated("the provider sent no ID token for this sign-in")
             caller = caller_of(claims, self._settings)
-            if (
-                caller.user and caller.claimed
-            ) or "userinfo_endpoint" not in client.server_metadata:
+            is_whole = caller.user and caller.claimed  # Some tell the rest only at userinfo.
+            if is_whole or "userinfo_endpoint" not in client.server_metadata:
                 return caller
             more = await client.userinfo(token={**token, "userinfo": claims})
             told = caller_of(more, self._settings)

@@ -1,7 +1,6 @@
 """Who has signed in. The cookie is a random key and the store holds the rest, so replicas share no
 secret, and a sign-out counts on all of them."""
 
-import hashlib
 import secrets
 from collections.abc import Mapping
 from urllib.parse import unquote
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 import msgspec
 from starlette.requests import cookie_parser
 
+from protocol.codec import digest
 from protocol.errors import Unauthenticated
 from supervisor.core.caller import Caller
 from supervisor.runs.tasks import Values
@@ -24,7 +24,7 @@ class Sessions:
         self._settings = settings
         self._client = f"{settings.issuer} {settings.client_id}"
         # A browser gives one host's cookies to all of its ports, where other teams may listen.
-        self.cookie = _COOKIE + _digest(self._client)[:8]
+        self.cookie = _COOKIE + digest(self._client)[:8]
 
     def key_in(self, headers: Mapping[str, str]) -> str:
         if not self._settings.client_id:
@@ -56,13 +56,9 @@ class Sessions:
 
     def _stored(self, key: str) -> str:
         """A copy of the store signs nobody in."""
-        return f"session:{_digest(f'{self._client} {key}')}"
+        return f"session:{digest(self._client, key)}"
 
 
 def without_ours(cookies: str) -> str:
     """A Cookie header as an agent may get it: with a session's key, it could act as the caller."""
     return ";".join(c for c in cookies.split(";") if not c.strip().startswith(_COOKIE)).strip()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

@@ -24,17 +24,17 @@ _FAILED = """<!doctype html><html lang="en"><meta name="viewport" content="width
 <meta name="color-scheme" content="light dark"><title>Sign-in failed</title>
 <h1>Sign-in failed</h1><p>{reason}</p><p><a href="{again}">Try again</a></p></html>"""
 
-Step = Callable[[Request], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def routes(engine: Engine) -> list[Route]:
     if not engine.settings.auth.client_id:
         return []
-    door = _SignIn(engine)
+    sign_in = _SignIn(engine)
     return [
-        Route("/login", functools.partial(door.explained, door.leave)),
-        Route("/login/callback", functools.partial(door.explained, door.come_back)),
-        Route("/logout", door.sign_out, methods=["POST"]),
+        Route("/login", functools.partial(sign_in.explained, sign_in.leave)),
+        Route("/login/callback", functools.partial(sign_in.explained, sign_in.come_back)),
+        Route("/logout", sign_in.sign_out, methods=["POST"]),
     ]
 
 
@@ -53,7 +53,7 @@ class _SignIn:
         fragment = quote(request.query_params.get("next", ""), safe="/%!$&'()*+=:@?")
         kept = f"{attempt.secrets}#{fragment if len(fragment) <= _MAX_FRAGMENT else ''}"
         response = RedirectResponse(attempt.url, 303)
-        self._set(request, response, f"_{attempt.state}", kept, _ATTEMPT_LIFE, "/login")
+        self._set_cookie(request, response, f"_{attempt.state}", kept, _ATTEMPT_LIFE, "/login")
         return response
 
     async def come_back(self, request: Request) -> Response:
@@ -65,9 +65,8 @@ class _SignIn:
         if "code" not in said:
             reason = said.get("error_description") or said.get("error") or "nothing"
             is_down = said.get("error") in ("server_error", "temporarily_unavailable")
-            raise (Unavailable if is_down else Unauthenticated)(
-                f"the provider said: {reason[:300]}"
-            )
+            kind = Unavailable if is_down else Unauthenticated
+            raise kind(f"the provider said: {reason[:300]}")
         secrets, _, fragment = kept.partition("#")
         callback = self._address(request, "/login/callback")
         caller = await self._provider.finish(callback, said["code"], secrets)
@@ -76,21 +75,21 @@ class _SignIn:
         key = await self._sessions.begin(store, caller)
         logs.info("Signed in", caller=caller.id, user=caller.user)
         response = RedirectResponse(self._address(request, f"/#{fragment}".rstrip("#")), 303)
-        self._set(request, response, "", key, math.ceil(self._auth.session_life))
-        self._set(request, response, f"_{state}", "", 0, "/login")
+        self._set_cookie(request, response, "", key, math.ceil(self._auth.session_life))
+        self._set_cookie(request, response, f"_{state}", "", 0, "/login")
         return response
 
     async def sign_out(self, request: Request) -> Response:
         if caller := await self._sessions.end((await self._engine.tasks()).values, request.headers):
             logs.info("Signed out", caller=caller.id, user=caller.user)
         response = json_response({})
-        self._set(request, response, "", SIGNED_OUT, _SIGNED_OUT_LIFE)
+        self._set_cookie(request, response, "", SIGNED_OUT, _SIGNED_OUT_LIFE)
         return response
 
-    async def explained(self, step: Step, request: Request) -> Response:
+    async def explained(self, endpoint: Endpoint, request: Request) -> Response:
         """A person is looking, so a failure is a page."""
         try:
-            response = await step(request)
+            response = await endpoint(request)
         except Refusal as error:
             logs.warning("Sign-in failed", status=error.wire.http, reason=str(error))
             reason, again = str(error), self._address(request, "/login")
@@ -105,7 +104,7 @@ class _SignIn:
     def _address(self, request: Request, path: str) -> str:
         return public_address(self._engine.settings, request) + path
 
-    def _set(
+    def _set_cookie(
         self, request: Request, to: Response, suffix: str, value: str, life: int, path: str = ""
     ) -> None:
         url = urlsplit(self._address(request, path))

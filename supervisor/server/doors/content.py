@@ -1,12 +1,11 @@
 """A chat message's content, as OpenAI's and AG-UI's clients write it, in A2A's parts."""
 
 import mimetypes
-from typing import Any
 
 from protocol import params
 from protocol.dialects import obj, objects, string
 from protocol.errors import InvalidParams
-from protocol.models import Json, Message, new_id
+from protocol.models import Json
 
 
 def last_from_user(messages: list[Json]) -> Json:
@@ -27,14 +26,8 @@ def parts_of(message: Json) -> list[Json]:
     content = message.get("content")
     if isinstance(content, str):
         return [{"text": content}]
-    pieces = objects(content)[: params.MAX_ITEMS + 1]  # Enough for `message` to refuse them.
+    pieces = objects(content)[: params.MAX_ITEMS + 1]  # Enough to be refused.
     return [_part(piece) for piece in pieces]
-
-
-def message(parts: list[Any], message_id: str = "", **more: Any) -> Message:
-    """A user's message, checked as one that came by A2A is."""
-    body = {"messageId": message_id or new_id(), "role": "ROLE_USER", "parts": parts, **more}
-    return params.parse(params.Message, body).model()
 
 
 def _part(piece: Json) -> Json:

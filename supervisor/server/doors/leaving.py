@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from protocol.errors import A2AError, Unavailable
 from protocol.models import ACTIVE, Json
@@ -19,14 +20,14 @@ class Interrupted(Unavailable):
         return [{**info, "metadata": self._ids} for info in super().details()]
 
 
+async def cancel(tasks: Tasks, asker: Asker, run: Run) -> None:
+    """For a client that closed its stream, which is how a chat UI says Stop."""
+    if run.state in ACTIVE:
+        with contextlib.suppress(A2AError):
+            await tasks.cancel(asker, run.id)
+
+
 def on_close(
     settings: Settings, tasks: Tasks, asker: Asker, run: Run
 ) -> Callable[[], Awaitable[None]] | None:
-    """What to do when a chat UI closes its stream, which is how it says Stop."""
-
-    async def cancel() -> None:
-        if run.state in ACTIVE:
-            with contextlib.suppress(A2AError):
-                await tasks.cancel(asker, run.id)
-
-    return cancel if settings.server.cancel_on_disconnect else None
+    return partial(cancel, tasks, asker, run) if settings.server.cancel_on_disconnect else None

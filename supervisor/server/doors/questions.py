@@ -11,6 +11,13 @@ from supervisor.core.run import Run
 from supervisor.errors import Conflict
 from supervisor.runs.tasks import Asker, Tasks
 
+DECISION = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean"}, "reason": {"type": "string"}},
+    "required": ["approve"],
+}
+"""An approval, as a form."""
+
 _TOO_LATE = (errors.UnsupportedOperation, errors.InvalidParams, errors.TaskNotCancelable, Conflict)
 
 
@@ -18,6 +25,10 @@ class Question(NamedTuple):
     history: History
     number: int
     """The length of the task's history once it was asked."""
+
+    @classmethod
+    def last(cls, history: History) -> "Question":
+        return cls(history, len(history.run.history))
 
     @property
     def run(self) -> Run:

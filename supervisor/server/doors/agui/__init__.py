@@ -10,9 +10,9 @@ from starlette.responses import Response
 
 from protocol import params
 from protocol.dialects import obj, string
-from protocol.errors import A2AError, TaskNotFound
+from protocol.errors import TaskNotFound
 from protocol.models import TERMINAL, Json, Message, Part, new_id
-from protocol.responses import EventStream, HttpLimits, error_response, frame, read_json
+from protocol.responses import EventStream, HttpLimits, frame, read_json
 from supervisor.core import events as ev
 from supervisor.core import forms
 from supervisor.core.history import History
@@ -36,19 +36,20 @@ class Input(params.Params):
     forwarded_props: Any = None
     resume: list[Resume] = Field([], max_length=1)
 
+    @property
+    def ids(self) -> Json:
+        return {"threadId": self.thread_id, "runId": self.run_id}
+
 
 async def serve_run(engine: Engine, limits: HttpLimits, request: Request) -> Response:
     tasks, asker = admitted(request)
-    try:
-        asked = params.parse(Input, await read_json(request, limits))
-        if not asked.resume:
-            history = await tasks.send(asker, _question(asked))
-        elif resumed := await _resume(tasks, asker, asked):
-            history = resumed
-        else:
-            return EventStream(_unknown_interrupt(asked), limits)
-    except A2AError as error:
-        return error_response(error)
+    asked = params.parse(Input, await read_json(request, limits))
+    if not asked.resume:
+        history = await tasks.send(asker, _question(asked))
+    elif resumed := await _resume(tasks, asker, asked):
+        history = resumed
+    else:
+        return EventStream(_unknown_interrupt(asked), limits)
     stop = leaving.on_close(engine.settings, tasks, asker, history.run)
     return EventStream(_frames(tasks, history, asked), limits, on_close=stop)
 
@@ -56,13 +57,12 @@ async def serve_run(engine: Engine, limits: HttpLimits, request: Request) -> Res
 def _question(asked: Input) -> Message:
     last = content.last_from_user(asked.messages)
     about = {"contextId": asked.thread_id, "metadata": _metadata(asked)}
-    return content.message(content.parts_of(last), string(last, "id"), **about)
+    return params.user_message(content.parts_of(last), string(last, "id"), **about)
 
 
 def _metadata(asked: Input) -> Json:
-    return {
-        key: value for key, value in obj(asked.forwarded_props).items() if key != "agents" or value
-    }
+    props = obj(asked.forwarded_props)
+    return {key: value for key, value in props.items() if key != "agents" or value}
 
 
 async def _resume(tasks: Tasks, asker: Asker, asked: Input) -> History | None:
@@ -80,7 +80,7 @@ async def _resume(tasks: Tasks, asker: Asker, asked: Input) -> History | None:
     if entry.status == "cancelled":
         return await question.cancel(tasks, asker)
     parts = _reply_parts(question.asked, entry.payload)
-    return await question.reply(tasks, asker, content.message(parts, metadata=_metadata(asked)))
+    return await question.reply(tasks, asker, params.user_message(parts, metadata=_metadata(asked)))
 
 
 def _reply_parts(waiting: ev.Waiting, payload: Any) -> list[Part]:
@@ -93,24 +93,22 @@ def _reply_parts(waiting: ev.Waiting, payload: Any) -> list[Part]:
 
 
 async def _frames(tasks: Tasks, history: History, asked: Input) -> AsyncGenerator[bytes, None]:
-    ids = {"threadId": asked.thread_id, "runId": asked.run_id}
-    yield frame(_started(ids))
+    yield frame(_started(asked.ids))
     translator = Translator(history.run, {string(seen, "id") for seen in asked.messages})
     async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
         async for batch in batches:
             if events := [out for _, event in batch for out in translator.translate(event)]:
                 yield b"".join(map(frame, events))
-    *events, last = translator.end(ids)
+    *events, last = translator.end(asked.ids)
     if asked.resume and last["type"] == "RUN_ERROR" and history.run.state in TERMINAL:
-        events += _release(ids)
+        events += _release(asked.ids)
     yield b"".join(map(frame, [*events, last]))
 
 
 async def _unknown_interrupt(asked: Input) -> AsyncGenerator[bytes, None]:
-    ids = {"threadId": asked.thread_id, "runId": asked.run_id}
     why = "resume: this thread has no such interrupt; its task may have been deleted"
     error = {"type": "RUN_ERROR", "message": why, "code": "not-found"}
-    yield b"".join(map(frame, [_started(ids), *_release(ids), error]))
+    yield b"".join(map(frame, [_started(asked.ids), *_release(asked.ids), error]))
 
 
 def _started(ids: Json) -> Json:

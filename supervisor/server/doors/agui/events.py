@@ -12,12 +12,6 @@ from supervisor.core import forms, markdown
 from supervisor.core.run import Run, about_pause
 from supervisor.server.doors import questions
 
-_DECISION = {
-    "type": "object",
-    "properties": {"approve": {"type": "boolean"}, "reason": {"type": "string"}},
-    "required": ["approve"],
-}
-
 
 class Translator:
     def __init__(self, run: Run, seen: Container[str]) -> None:
@@ -34,23 +28,22 @@ class Translator:
                 yield from self._open(event.call, event.agent)
             case ev.Chunk() | ev.Replace() | ev.Activity():
                 yield from self._open(event.call, event.agent)
-                yield from self._say(event.call, event.text, isinstance(event, ev.Replace))
+                yield from self._reason(event.call, event.text, isinstance(event, ev.Replace))
             case ev.Draft():
-                yield from self._say("", event.text, event.restart)
+                yield from self._reason("", event.text, event.restart)
             case ev.Ended(reply=reply):
                 yield from self._open(event.call, event.agent)
                 done = reply and {"type": "SUBAGENT_FINISHED", "outcome": {"type": "success"}}
                 yield from self._close(event.call, done or _failed(event.error))
             case ev.Answered():
-                yield from self._hush("")
+                yield from self._end_reasoning("")
                 if event.artifact["artifactId"] not in self._seen:
                     yield from _show(event.artifact["artifactId"], event.artifact["parts"])
 
     def end(self, ids: Json) -> Iterator[Json]:
         run, finished = self._run, {"type": "RUN_FINISHED", **ids}
-        reason = text_of(run.status["message"]["parts"]) if "message" in run.status else ""
-        reason = reason or f"The server stopped. The task {run.id} goes on elsewhere."
-        yield from self._hush("")
+        reason = text_of(run.said) or f"The server stopped. The task {run.id} goes on elsewhere."
+        yield from self._end_reasoning("")
         asking = run.waiting.call if run.waiting else ""
         interrupt = _interrupt(run, self._agents.get(asking, {})) if run.waiting else None
         for call in list(self._agents):
@@ -61,7 +54,7 @@ class Translator:
         if interrupt:
             yield {**finished, "outcome": {"type": "interrupt", "interrupts": [interrupt]}}
         elif run.answer:
-            result = {"taskId": run.id, **run.answer.artifact["metadata"]}
+            result = {"taskId": run.id, **run.about_answer}
             yield {**finished, "outcome": {"type": "success"}, "result": result}
         elif run.state == State.CANCELED:
             yield {**finished, "outcome": {"type": "cancelled"}}
@@ -73,9 +66,9 @@ class Translator:
             self._agents[call] = {"subagentRunId": f"{self._run.id}:{call}"}
             yield {"type": "SUBAGENT_STARTED", **self._agents[call], "name": agent}
 
-    def _say(self, call: str, text: str, afresh: bool) -> Iterator[Json]:
+    def _reason(self, call: str, text: str, afresh: bool) -> Iterator[Json]:
         if afresh:
-            yield from self._hush(call)
+            yield from self._end_reasoning(call)
         if text and call not in self._messages:
             self._messages[call] = about = {"messageId": new_id(), **self._agents.get(call, {})}
             yield {"type": "REASONING_START", **about}
@@ -83,13 +76,13 @@ class Translator:
         if text:
             yield {"type": "REASONING_MESSAGE_CONTENT", **self._messages[call], "delta": text}
 
-    def _hush(self, call: str) -> Iterator[Json]:
+    def _end_reasoning(self, call: str) -> Iterator[Json]:
         if about := self._messages.pop(call, None):
             yield {"type": "REASONING_MESSAGE_END", **about}
             yield {"type": "REASONING_END", **about}
 
     def _close(self, call: str, last: Json) -> Iterator[Json]:
-        yield from self._hush(call)
+        yield from self._end_reasoning(call)
         yield {**last, **self._agents.pop(call)}
 
 
@@ -120,7 +113,7 @@ def _interrupt(run: Run, attribution: Json) -> Json:
         "metadata": {**about_pause(run.waiting), "parts": parts},
     }
     if run.waiting.approval:
-        interrupt |= {"reason": "confirmation", "responseSchema": _DECISION}
+        interrupt |= {"reason": "confirmation", "responseSchema": questions.DECISION}
     elif schema := forms.schema_of(parts):
         interrupt["responseSchema"] = schema
     return interrupt

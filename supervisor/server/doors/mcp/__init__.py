@@ -39,25 +39,26 @@ class Door:
         unread: list[Message] = [{"type": "http.request", "body": codec.dumps(body)}]
         has_left = False
 
-        async def replay() -> Message:
+        async def receive_again() -> Message:
             nonlocal has_left
             message = unread.pop() if unread else await request.receive()
             has_left = message["type"] == "http.disconnect"
             return message
 
-        async def exactly(message: Message) -> None:
+        async def send_exactly(message: Message) -> None:
+            """With our own structured content, and dropping a reader that stalls."""
             if "headers" in message:
                 headers = [pair for pair in message["headers"] if pair[0] != b"content-length"]
                 message = {**message, "headers": headers}
             elif "body" in message:
-                message = {**message, "body": visit.filled(message["body"])}
+                message = {**message, "body": visit.with_structured(message["body"])}
             with anyio.move_on_after(self._limits.stall):
                 await send(message)
                 return
             dropped.cancel()
 
         with anyio.CancelScope() as dropped:
-            await visit.serve(request.scope, replay, exactly)
+            await visit.serve(request.scope, receive_again, send_exactly)
         if has_left:
             await visit.on_leaving()
 

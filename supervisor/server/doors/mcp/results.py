@@ -1,6 +1,5 @@
 """A run as an MCP client sees it: progress, a form to fill in, or a tool's result."""
 
-from typing import Any
 from urllib.parse import quote
 
 import mcp_types as types
@@ -11,11 +10,8 @@ from protocol.models import ACTIVE, Json, Part, State, is_plain_data, media_type
 from supervisor.core import events as ev
 from supervisor.core import forms, inputs, markdown, passwords
 from supervisor.core.run import Run
+from supervisor.server.doors.questions import DECISION
 
-_APPROVAL = {
-    "properties": {"approve": {"type": "boolean"}, "reason": {"type": "string"}},
-    "required": ["approve"],
-}
 _FREE = {"properties": {"reply": {"type": "string"}}, "required": ["reply"]}
 _SIMPLE = ("string", "number", "integer", "boolean")
 
@@ -33,10 +29,7 @@ def progress(event: ev.Event) -> str:
 
 def result(run: Run, how_to_go_on: str) -> tuple[list[types.ContentBlock], Json]:
     """The content, and the structured content. Some clients show a model only one of the two."""
-    parts = run.status["message"]["parts"] if "message" in run.status else []
-    about: Json = {}
-    if run.answer:
-        parts, about = run.answer.artifact["parts"], run.answer.artifact["metadata"]
+    parts, about = run.said, run.about_answer
     text = markdown.render([part for part in parts if "text" in part], about)
     content: list[types.ContentBlock] = [types.TextContent(text=text)] if text else []
     content += [_block(part) for part in parts if "text" not in part]
@@ -87,10 +80,10 @@ def elicitation(run: Run) -> types.ElicitRequest | None:
     if pause.approval and pause.approval.rule.approvers:
         return None
     schema = _schema(run)
-    fields = {name: _flat(obj(field)) for name, field in schema["properties"].items()}
+    fields = {name: _flat(field) for name, field in inputs.fields(schema).items()}
     required = [name for name in inputs.required(schema) if name in fields]
     form = {"type": "object", "properties": fields, "required": required}
-    message = text_of(_shown(run)) or "Please fill this in."
+    message = text_of(run.said) or "Please fill this in."
     return types.ElicitRequest(
         params=types.ElicitRequestFormParams(message=message, requested_schema=form)
     )
@@ -100,22 +93,18 @@ def reply(run: Run, content: Json) -> list[Part]:
     """A filled-in form as the reply to the open question."""
     if (schema := _schema(run)) is _FREE:
         return [{"text": str(content.get("reply", ""))}]
-    if schema is _APPROVAL:
+    if schema is DECISION:
         return [{"data": content}]
-    fields = schema["properties"]
+    fields = inputs.fields(schema)
     values = {
-        name: inputs.typed(value, obj(fields.get(name))) if isinstance(value, str) else value
+        name: inputs.typed(value, fields.get(name, {})) if isinstance(value, str) else value
         for name, value in content.items()
     }
-    return forms.reply_parts(_shown(run), values)
-
-
-def _shown(run: Run) -> list[Part]:
-    return run.waiting.parts if run.waiting else []
+    return forms.reply_parts(run.said, values)
 
 
 def _schema(run: Run) -> Json:
-    return _APPROVAL if run.pause and run.pause.approval else forms.schema_of(_shown(run)) or _FREE
+    return DECISION if run.pause and run.pause.approval else forms.schema_of(run.said) or _FREE
 
 
 def _has_password(run: Run) -> bool:
@@ -125,8 +114,7 @@ def _has_password(run: Run) -> bool:
 def _flat(field: Json) -> Json:
     """A form has only simple fields, so any other is typed as JSON."""
     words = {k: field[k] for k in ("title", "description") if isinstance(field.get(k), str)}
-    choices: Any = field.get("enum")
-    if isinstance(choices, list) and choices:
+    if choices := inputs.choices(field):
         return {"type": "string", "enum": list(map(str, choices)), **words}
     return {"type": field["type"] if field.get("type") in _SIMPLE else "string", **words}
 

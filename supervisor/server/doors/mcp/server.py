@@ -22,21 +22,23 @@ from starlette.types import Receive, Scope, Send
 from protocol import codec, params
 from protocol.dialects import obj
 from protocol.errors import A2AError, InvalidParams
-from protocol.models import ACTIVE, WAITING, Json, State, new_id
+from protocol.models import WAITING, State, new_id
 from supervisor.core import events as ev
 from supervisor.core.history import History
 from supervisor.core.inputs import yes_or_no
 from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Asker, Tasks
-from supervisor.server.doors import content
+from supervisor.server.doors import leaving
 from supervisor.server.doors.mcp import results, tools
+from supervisor.server.doors.questions import Question
 from supervisor.team.member import Member
 
 Context = ServerRequestContext[Any]
 
 _VERSION = metadata.version("a2a-supervisor")
 _VIA = "via_supervisors"
+_DECLINE = [{"data": {"approve": False}}]
 _FORM = "form"
 
 
@@ -64,14 +66,13 @@ class Visit:
         async with manager.run():
             await manager.handle_request(scope, receive, send)
 
-    def filled(self, sent: bytes) -> bytes:
+    def with_structured(self, sent: bytes) -> bytes:
         """Structured content goes round the SDK, which would round its decimals."""
         return sent.replace(b'{"%b":0}' % self._marker.encode(), self._structured)
 
     async def on_leaving(self) -> None:
-        if (run := self._cancellable) and run.state in ACTIVE:
-            with contextlib.suppress(A2AError):
-                await self._tasks.cancel(self._asker, run.id)
+        if self._cancellable:
+            await leaving.cancel(self._tasks, self._asker, self._cancellable)
 
     async def _members(self) -> dict[str, Member]:
         await self._engine.team.settled()
@@ -108,7 +109,9 @@ class Visit:
         """The task, and whether its next question may be put as a form."""
         arguments, members = obj(self._params.get("arguments")), await self._members()
         if call.request_state:
-            return await self._hear(call.request_state, (call.input_responses or {}).get(_FORM))
+            return await self._take_form(
+                call.request_state, (call.input_responses or {}).get(_FORM)
+            )
         if call.name == "approve" and not _can_elicit(context):
             return await self._approve(params.parse(tools.Approved, arguments)), False
         if call.name != "ask" and call.name not in members:
@@ -126,13 +129,13 @@ class Visit:
             return last
         if last and (pause := last.run.pause) and asked.agents in ([], last.run.accepted.named):
             if not pause.approval:
-                return await self._reply(last.run, asked.parts)
+                return await self._reply(last, asked.parts)
             declines = yes_or_no(asked.question) is False
-            return await self._reply(last.run, [{"data": {"approve": False}}]) if declines else last
+            return await self._reply(last, _DECLINE) if declines else last
         meta = obj(self._params.get("_meta"))
         about = {"agents": asked.agents, _VIA: meta.get(_VIA)}
         about = {key: value for key, value in about.items() if value}
-        message = content.message(asked.parts, contextId=asked.conversation, metadata=about)
+        message = params.user_message(asked.parts, contextId=asked.conversation, metadata=about)
         # As nested, it decides nothing even if `resume_by_context` makes a reply of it.
         asker = replace(self._asker, nested=True)
         return await self._tasks.send(asker, message, wishes=ev.Wishes(meta))
@@ -144,9 +147,9 @@ class Visit:
             raise InvalidParams("approval: that is not what this conversation waits for")
         if approved.call != (call := results.call(last.run)):
             raise InvalidParams(f"call: the user must see what they approve, which is: {call}")
-        return await self._reply(last.run, [{"data": {"approve": True}}])
+        return await self._reply(last, [{"data": {"approve": True}}])
 
-    async def _hear(self, state: str, response: object) -> tuple[History, bool]:
+    async def _take_form(self, state: str, response: object) -> tuple[History, bool]:
         task_id, _, asked_in = state.partition(" ")
         run = (history := await self._tasks.load(self._asker, task_id[:100])).run
         if not (run.pause and asked_in in run.asked_in):
@@ -154,14 +157,14 @@ class Visit:
         if not isinstance(response, types.ElicitResult) or response.action == "cancel":
             return history, False
         if response.action == "accept":
-            return await self._reply(run, results.reply(run, response.content or {})), True
+            return await self._reply(history, results.reply(run, response.content or {})), True
         if run.pause.approval:
-            return await self._reply(run, [{"data": {"approve": False}}]), True
+            return await self._reply(history, _DECLINE), True
         return await self._tasks.cancel(self._asker, run.id), False
 
-    async def _reply(self, run: Run, parts: list[Any]) -> History:
-        about: Json = {"taskId": run.id, "metadata": {"reply_to": run.asked_in[-1]}}
-        return await self._tasks.send(self._asker, content.message(parts, **about))
+    async def _reply(self, history: History, parts: list[Any]) -> History:
+        message = params.user_message(parts)
+        return await Question.last(history).reply(self._tasks, self._asker, message)
 
     async def _latest(self, conversation: str) -> History | None:
         record = conversation and await self._tasks.latest(self._asker, conversation)
@@ -189,8 +192,7 @@ class Visit:
 def _can_elicit(context: Context) -> bool:
     """Before 2026 a form needs a session, and so one replica."""
     offered = context.session.client_capabilities
-    if not (
-        offered and offered.elicitation and context.protocol_version in MODERN_PROTOCOL_VERSIONS
-    ):
+    is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+    if not (is_modern and offered and offered.elicitation):
         return False
     return offered.elicitation.form is not None or offered.elicitation.url is None

@@ -22,6 +22,7 @@ from protocol.responses import (
     read_json,
 )
 from supervisor.core.history import History
+from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Tasks
 from supervisor.server.doors import leaving
@@ -30,6 +31,12 @@ from supervisor.server.gate import admitted
 from supervisor.settings.values import listed
 
 Deltas = AsyncGenerator[Json, None]
+
+_TOKENS = {
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    "total_tokens": "total_tokens",
+}
 
 
 class Completion(params.Params):
@@ -57,27 +64,21 @@ def _model(engine: Engine) -> Json:
 
 
 async def serve_completion(engine: Engine, limits: HttpLimits, request: Request) -> Response:
-    tasks, asker = admitted(request)
-    head = {
-        "id": f"chatcmpl-{new_id()}",
-        "created": int(time.time()),
-        "model": engine.settings.name,
-    }
-    usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
-    stop = None
+    (tasks, asker), settings = admitted(request), engine.settings
+    head = {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": settings.name}
+    run = stop = None
     try:
         asked = params.parse(Completion, await read_json(request, limits))
         if prompt := side_requests.prompt_of(asked.messages):
             deltas = _just(await side_requests.complete(engine.planner, prompt))
         else:
-            named = request.headers.get(engine.settings.server.conversation_header, "")
-            chat = chats.Chat(tasks, asker, engine.team, named, asked.messages, _metadata(asked))
+            chat_id = request.headers.get(settings.server.conversation_header, "")
+            chat = chats.Chat(tasks, asker, engine.team, chat_id, asked.messages, _metadata(asked))
             history, note = await chat.take()
-            deltas = _tell(tasks, history, note, not named, usage)
-            stop = leaving.on_close(engine.settings, tasks, asker, history.run)
+            deltas, run = _tell(tasks, history, note, mark=not chat_id), history.run
+            stop = leaving.on_close(settings, tasks, asker, run)
         if asked.stream:
-            wanted = usage if asked.stream_options.get("include_usage") else None
-            return EventStream(_frames(head, deltas, wanted), limits, on_close=stop)
+            return EventStream(_frames(head, deltas, asked, run), limits, on_close=stop)
         said = [delta async for delta in deltas]
     except A2AError as error:
         response = error_response(error, _error(error))
@@ -88,7 +89,8 @@ async def serve_completion(engine: Engine, limits: HttpLimits, request: Request)
         key: "".join(d.get(key, "") for d in said) for key in ("content", "reasoning_content")
     }
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
-    return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
+    body = {"object": "chat.completion", "choices": [choice], "usage": _usage(run)}
+    return json_response(head | body)
 
 
 def _metadata(asked: Completion) -> Json:
@@ -101,9 +103,7 @@ async def _just(text: str) -> Deltas:
     yield {"content": text}
 
 
-async def _tell(
-    tasks: Tasks, history: History, note: str, mark: bool, usage: dict[str, int]
-) -> Deltas:
+async def _tell(tasks: Tasks, history: History, note: str, mark: bool) -> Deltas:
     """A failed task is content too: clients retry an HTTP error, and would ask the agents again."""
     run, progress, answer = history.run, narration.Progress(), narration.Content()
     if note:
@@ -116,13 +116,12 @@ async def _tell(
                 yield {"content": drafted}
     if run.state in ACTIVE:
         raise leaving.Interrupted(run)
-    spent = obj(run.answer and run.answer.artifact["metadata"].get("usage"))
-    for theirs, ours in zip(usage, ("input_tokens", "output_tokens", "total_tokens"), strict=True):
-        usage[theirs] = spent.get(ours, 0)
     yield {"content": answer.finish(run, chats.marker(run) if mark or run.waiting else "")}
 
 
-async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncGenerator[bytes, None]:
+async def _frames(
+    head: Json, deltas: Deltas, asked: Completion, run: Run | None
+) -> AsyncGenerator[bytes, None]:
     head = {**head, "object": "chat.completion.chunk"}
 
     def chunk(delta: Json, finish: str | None = None) -> bytes:
@@ -136,8 +135,15 @@ async def _frames(head: Json, deltas: Deltas, usage: Json | None) -> AsyncGenera
     except A2AError as error:
         yield frame(_error(error))
         return
-    total = frame({**head, "choices": [], "usage": usage}) if usage else b""
-    yield chunk({}, "stop") + total + b"data: [DONE]\n\n"
+    yield chunk({}, "stop")
+    if asked.stream_options.get("include_usage"):
+        yield frame({**head, "choices": [], "usage": _usage(run)})
+    yield b"data: [DONE]\n\n"
+
+
+def _usage(run: Run | None) -> Json:
+    spent = obj(run and run.about_answer.get("usage"))
+    return {theirs: spent.get(ours, 0) for theirs, ours in _TOKENS.items()}
 
 
 def _error(error: A2AError) -> Json:

@@ -5,13 +5,13 @@ Such a client keeps no id of ours, but sends back what we said, so each answer e
 
 import asyncio
 import contextlib
-import hashlib
 import re
 import time
 import weakref
 from typing import NamedTuple
 
-from protocol import codec
+from protocol import params
+from protocol.codec import digest
 from protocol.errors import TaskNotFound
 from protocol.models import WAITING, Json, Message, State, new_id, text_of
 from supervisor.core import forms, passwords
@@ -46,15 +46,21 @@ def marker(run: Run) -> str:
 
 class Chat:
     def __init__(
-        self, tasks: Tasks, asker: Asker, team: Team, named: str, messages: list[Json], about: Json
+        self,
+        tasks: Tasks,
+        asker: Asker,
+        team: Team,
+        chat_id: str,
+        messages: list[Json],
+        about: Json,
     ) -> None:
-        """`named` is the conversation, if a header names it, and `about` the request's metadata."""
-        self._tasks, self._asker, self._team, self._named = tasks, asker, team, named
+        """`chat_id` is the conversation that a header names, and `about` the request's metadata."""
+        self._tasks, self._asker, self._team, self._chat_id = tasks, asker, team, chat_id
         parts = content.parts_of(content.last_from_user(messages))
-        self._message = content.message(parts, contextId=named, metadata=about)
+        self._message = params.user_message(parts, contextId=chat_id, metadata=about)
         self._task_id, self._number = _last_marker(messages)
-        place = [asker.caller.id, named, len(messages), self._task_id, self._number]
-        self._stamps = _digest(place), _digest(place, parts, about)
+        place = [asker.caller.id, chat_id, len(messages), self._task_id, self._number]
+        self._stamps = digest(place), digest(place, parts, about)
         """How a message's id begins, so that a retry can find it: without its words, and with."""
 
     async def take(self) -> Taken:
@@ -79,16 +85,15 @@ class Chat:
         """The one that the user was last shown. Finding it also finds the conversation."""
         with contextlib.suppress(TaskNotFound):
             marked = await self._tasks.load(self._asker, self._task_id) if self._task_id else None
-            if marked and self._named in ("", marked.run.context_id):
+            if marked and self._chat_id in ("", marked.run.context_id):
                 self._message["contextId"] = marked.run.context_id
                 if (question := Question(marked, self._number)).asked:
                     return question
-        last = await self._tasks.latest(self._asker, self._named) if self._named else None
+        last = await self._tasks.latest(self._asker, self._chat_id) if self._chat_id else None
         # With no marker, only such a word tells that the user may not have seen the task's end.
         if not last or not (last.state in WAITING or _DONE.match(text_of(self._message["parts"]))):
             return None
-        history = await self._tasks.load(self._asker, last.id)
-        question = Question(history, len(history.run.history))
+        question = Question.last(await self._tasks.load(self._asker, last.id))
         return question if question.asked else None
 
     def _changes_subject(self, question: Question, named: list[str]) -> bool:
@@ -122,10 +127,11 @@ class Chat:
 
     def _stamped(self, *schemas: Json | None) -> Message:
         has_password = any(map(passwords.fields_of, schemas))  # Not even its hash may be stored.
-        return {**self._message, "messageId": f"{self._stamps[not has_password]}-{new_id()}"}
+        stamp = self._stamps[0] if has_password else self._stamps[1]
+        return {**self._message, "messageId": f"{stamp}-{new_id()}"}
 
     async def _first_attempt(self) -> str:
-        own = Query(self._asker.caller.id, self._named, limit=_SEARCHED)
+        own = Query(self._asker.caller.id, self._chat_id, limit=_SEARCHED)
         since = round((time.time() - _BACKOFF) * 1e6)
         for query in (own._replace(state=State.WORKING), own._replace(since=since)):
             for task in (await self._tasks.page(self._asker, query, None, False))[0]:
@@ -143,7 +149,3 @@ def _last_marker(messages: list[Json]) -> tuple[str, int]:
             task_id, number = marks[-1]  # Ours comes after any agent's text.
             return task_id, 0 if age else int(number or 0)
     return "", 0
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(codec.dumps(values)).hexdigest()[:24]

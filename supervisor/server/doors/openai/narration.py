@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from protocol.models import text_of
 from supervisor.core import events as ev
 from supervisor.core import markdown
 from supervisor.core.run import Run
@@ -92,8 +91,6 @@ class Content:
 
 
 def _outcome(run: Run) -> str:
-    if run.answer:
-        return markdown.render(run.answer.artifact["parts"], run.answer.artifact["metadata"])
     if run.waiting and run.pause:
         return markdown.render(worded_forms.ask(run.waiting, run.pause.kind))
-    return text_of(run.status["message"]["parts"]) if "message" in run.status else ""
+    return markdown.render(run.said, run.about_answer)

@@ -1,6 +1,5 @@
 """Forms for clients that have only text: asked in words, and read from words."""
 
-from protocol.dialects import obj
 from protocol.models import Json, Part, is_prose
 from supervisor.core import events as ev
 from supervisor.core import forms, inputs, markdown, passwords
@@ -13,7 +12,7 @@ def ask(waiting: ev.Waiting, kind: ev.Kind) -> list[Part]:
     if not (schema := forms.schema_of(waiting.parts)):
         return waiting.parts
     needed = inputs.required(schema)
-    fields = {name: _noted(obj(own), name in needed) for name, own in schema["properties"].items()}
+    fields = {name: _noted(own, name in needed) for name, own in inputs.fields(schema).items()}
     words = forms.ask({"properties": fields}, fields, markdown.escape(waiting.agent))[0]
     return [*(part for part in waiting.parts if not forms.schema_of([part])), words]
 
