@@ -20,20 +20,23 @@ from supervisor.engine import Engine
 from supervisor.server.auth import signin
 from supervisor.server.doors import a2a, agui, mcp, openai
 from supervisor.server.gate import Gate, admitted
-from supervisor.server.routes import calls, card, chat, conversations, metrics, teamwork
+from supervisor.server.routes import approvals, calls, card, conversations, metrics, team, workflows
+from supervisor.server.routes.page import PageFiles
 
 
 def create_app(engine: Engine) -> Starlette:
     server, own = engine.settings.server, engine.settings.limits
     limits = HttpLimits(own.request_size, own.json_depth, own.stall, server.grace + 5)
-    page = chat.PageFiles()
+    page = PageFiles()
     completions = partial(openai.serve_completion, engine, limits)
+    trigger = partial(workflows.serve_trigger, engine, limits)
     table = [
         *routes.routes(lambda request, version: a2a.Handler(*admitted(request), version), limits),
         *(Route(path, partial(card.serve_card, engine)) for path in WELL_KNOWN),
         Route("/tasks/{id}", _delete_task, methods=["DELETE"]),
         Route("/tasks/{id}/calls", calls.serve_calls),
-        *teamwork.routes(engine, limits),
+        Route("/workflows/{name}", trigger, methods=["POST"]),
+        *approvals.routes(limits),
         *conversations.routes(limits),
         *signin.routes(engine),
         Route("/ag-ui", partial(agui.serve_run, engine, limits), methods=["POST"]),
@@ -44,7 +47,7 @@ def create_app(engine: Engine) -> Starlette:
         Route("/healthz", _health),
         Route("/readyz", partial(_readiness, engine)),
         Route("/metrics", partial(metrics.serve_metrics, engine)),
-        Route("/team", partial(chat.serve_team, engine)),
+        Route("/team", partial(team.serve_team, engine)),
         Route("/", page.serve_index),
         Mount("/static", page),
     ]

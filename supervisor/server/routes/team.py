@@ -1,12 +1,8 @@
-"""The chat page's files, and `/team`: who the caller is, and what they may ask."""
-
-from pathlib import Path
+"""`/team`: who the caller is, and what they may ask."""
 
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.staticfiles import StaticFiles
-from starlette.types import Scope
 
 from protocol.models import Json
 from protocol.responses import json_response
@@ -16,32 +12,6 @@ from supervisor.engine import Engine
 from supervisor.server.gate import admitted
 from supervisor.team.member import Member, Procedure, Tool
 from supervisor.team.team import Team
-
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'; trusted-types 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
-}
-
-
-class PageFiles(StaticFiles):
-    def __init__(self) -> None:
-        super().__init__(directory=Path(__file__).parents[1] / "page")
-
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers.update(_HEADERS)
-        if path.endswith(".js"):  # Windows' registry may call it text/plain, which will not run.
-            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
-        return response
-
-    async def serve_index(self, request: Request) -> Response:
-        return await self.get_response("index.html", request.scope)
 
 
 async def serve_team(engine: Engine, request: Request) -> Response:
