@@ -9,7 +9,7 @@ from typing import Any, Self
 from starlette.applications import Starlette
 
 from protocol import codec, params
-from protocol.models import Json, new_id
+from protocol.models import Json
 from supervisor.core import wire
 from supervisor.core.caller import Caller
 from supervisor.core.history import task_of
@@ -60,7 +60,7 @@ class Supervisor:
         named = agents.items() if isinstance(agents, Mapping) else ((None, a) for a in listed)
         for name, agent in named:
             if isinstance(agent, Mapping | AgentOptions):
-                self._add(name or "", agent if isinstance(agent, AgentOptions) else dict(agent))
+                self._add(name, agent)
             else:
                 self.add_agent(agent, name)
         for name in agent_names:
@@ -83,7 +83,7 @@ class Supervisor:
         `options` are an agent's settings, such as `description` and `timeout`.
         """
         if isinstance(agent, str):
-            self._add(name or "", {**options, "url": agent})
+            self._add(name, {**options, "url": agent})
         elif callable(agent):
             name = str(name or getattr(agent, "__name__", type(agent).__name__))
             own, limits = reading.validate(AgentOptions, options), self._engine.settings.limits
@@ -93,10 +93,10 @@ class Supervisor:
                 f"an agent is a URL or an async function, not {type(agent).__name__}"
             )
 
-    def _add(self, name: str, settings: AgentOptions | Json) -> None:
-        if isinstance(settings, dict):
-            settings = reading.validate(SECTIONS[kind_of(settings)], settings)
-        self._engine.team.add(member_of(name, settings, self._engine.settings.limits))
+    def _add(self, name: str | None, settings: AgentOptions | Mapping[str, Any]) -> None:
+        if isinstance(settings, Mapping):
+            settings = reading.validate(SECTIONS[kind_of(settings)], dict(settings))
+        self._engine.team.add(member_of(name or "", settings, self._engine.settings.limits))
 
     def add_agent_by_name(
         self, name: str, tool_name: str | None = None, description: str | None = None
@@ -168,12 +168,11 @@ class Supervisor:
     ) -> AsyncGenerator[Update | Answer, None]:
         """Like `ask`, but yields each `Update`, then the `Answer`. Leaving early cancels it."""
         parts = [{"text": question}] if isinstance(question, str) else question
-        body: Json = {"messageId": new_id(), "role": "ROLE_USER", "parts": parts}
-        body |= {"contextId": context_id, "taskId": task_id}
         about = {"agents": _names(agents), "attach": _names(attach), "reply_to": reply_to}
-        body["metadata"] = {key: value for key, value in about.items() if value} or None
-        tasks, asker = await self._engine.open(), self._asker(None)
-        history = await tasks.send(asker, params.parse(params.Message, codec.mend(body)).model())
+        metadata = {key: value for key, value in about.items() if value}
+        body = {"parts": parts, "contextId": context_id, "taskId": task_id, "metadata": metadata}
+        tasks = await self._engine.open()
+        history = await tasks.send(self._asker(None), params.user_message(**codec.mend(body)))
         try:
             async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
                 async for batch in batches:
@@ -205,9 +204,7 @@ class Supervisor:
             raise TypeError("approve must be True or False")
         tasks = await self._engine.open()
         history = await tasks.approvals.decide(self._asker(by), approval, approve, reason)
-        async for _ in tasks.follow(history, stop_at_question=True):
-            pass
-        return Answer(task_of(history.run))
+        return Answer(task_of(await tasks.outcome(history)))
 
     def _asker(self, by: str | None) -> Asker:
         auth = self._engine.settings.auth

@@ -62,6 +62,10 @@ def waits(history: History) -> Iterator[Wait]:
         yield opened
 
 
+def target(agent: str, tool: str) -> str:
+    return f"{agent}.{tool}" if tool else agent
+
+
 def question_of(run: Run, call: Call) -> str:
     return run.question if call.order.text is None else call.order.text
 
@@ -108,8 +112,7 @@ def _plan(plan: ev.Planned) -> Json:
 
 
 def _step(run: Run, state: StepState) -> Json:
-    flow, decision = run.steps.flows.get(state.step.flow), state.decision
-    verdict = decision and {"approved": decision.approved, "by": decision.by}
+    flow, said = run.steps.flows.get(state.step.flow), state.decision
     return {
         "id": state.id,
         "agent": state.step.agent,
@@ -118,7 +121,7 @@ def _step(run: Run, state: StepState) -> Json:
         "show": state.step.show,
         "outcome": state.outcome or None,
         "reason": state.reason,
-        "decision": verdict and decision and {**verdict, "reason": decision.reason},
+        "decision": said and {"approved": said.approved, "by": said.by, "reason": said.reason},
     }
 
 

@@ -42,9 +42,8 @@ def beats(history: History) -> Iterator[Beat]:
 def totals(history: History) -> Iterator[Detail]:
     spent = account.time_spent(history).items()
     yield "time", ", ".join(f"{cause} {seconds:.3f} s" for cause, seconds in spent if seconds)
-    about = history.run.answer.artifact["metadata"] if history.run.answer else {}
     for key, name in (("usage", "model's tokens"), ("agents_usage", "agents' tokens")):
-        if tokens := _tokens(about.get(key)):
+        if tokens := _tokens(history.run.about_answer.get(key)):
             yield name, tokens
 
 
@@ -93,7 +92,7 @@ def _line(run: Run, event: ev.Change) -> tuple[str, str] | None:
 
 
 def _who(call: Call) -> str:
-    agent = ".".join(filter(None, [call.agent, call.order.tool]))
+    agent = account.target(call.agent, call.order.tool)
     step = f", step {call.step.name}" if call.step.name else ""
     return f"{agent}, call {call.id}{step}" + (f", row {call.row}" if call.row else "")
 

@@ -2,13 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from supervisor.core.caller import GROUP
 from supervisor.settings.values import Duration, HeaderName, Names, Section, Url, suggest
@@ -62,9 +56,8 @@ class AuthSettings(Section):
 
     @model_validator(mode="after")
     def _has_a_whole_issuer(self) -> Self:
-        if (self.jwks_url or self.audience) and not (
-            self.jwks_url and self.audience and self.issuer
-        ):
+        for_jwts = self.jwks_url, self.audience
+        if any(for_jwts) and not (all(for_jwts) and self.issuer):
             raise ValueError("jwks_url, issuer and audience go together; set all three")
         if self.issuer and not (self.client_id or self.jwks_url):
             raise ValueError("issuer needs client_id for sign-in, or jwks_url and audience")

@@ -19,6 +19,7 @@ from supervisor.settings.values import (
     Duration,
     HeaderName,
     Names,
+    Phrases,
     Seconds,
     Section,
     Url,
@@ -39,7 +40,6 @@ def _flag_or_names(value: Any) -> Any:
     return listed(value)
 
 
-Examples = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Approve = Annotated[bool | list[str] | None, BeforeValidator(_flag_or_names)]
 Approvers = Annotated[Names, Field(min_length=1)] | None
 
@@ -60,7 +60,7 @@ class AgentOptions(Section):
     """What applies to every kind of member."""
 
     description: str = ""
-    examples: Examples = []
+    examples: Phrases = []
     tool_name: str = ""
     timeout: Duration = 120
     allow: Names | None = None

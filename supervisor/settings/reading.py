@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from protocol import codec
 from protocol.models import Json
-from supervisor.core.decoding import decode as decode
+from supervisor.core.decoding import decode
 from supervisor.core.names import fold
 from supervisor.errors import SettingsError
 from supervisor.settings.schema import Settings

@@ -90,6 +90,8 @@ Url = Annotated[str, AfterValidator(read_url)]
 BaseUrl = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
 Origin = Annotated[str, AfterValidator(_origin)]
 Names = Annotated[list[str], BeforeValidator(listed)]
+Phrases = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+"""Unlike `Names`, a lone text is not split at its commas."""
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from supervisor.settings.members import Approve, Approvers, Examples
-from supervisor.settings.values import Duration, Names, Positive, Seconds, Section, Word
+from supervisor.settings.members import Approve, Approvers
+from supervisor.settings.values import Duration, Names, Phrases, Positive, Seconds, Section, Word
 
 Values = Annotated[dict[str, Any], AfterValidator(msgspec.to_builtins)]  # TOML has dates.
 
@@ -66,7 +66,7 @@ def _step(number: int, step: Any) -> StepSettings:
 
 class WorkflowSettings(Section):
     description: str = ""
-    examples: Examples = []
+    examples: Phrases = []
     allow: Names | None = None
     explicit_only: bool = False
     inputs: dict[str, Values] = {}

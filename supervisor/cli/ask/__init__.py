@@ -15,10 +15,10 @@ from supervisor.cli.flags import TeamFlags
 from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.terminal import one_line, printable, printable_json, without_escapes
 from supervisor.core import markdown
+from supervisor.core.decoding import decode
 from supervisor.core.updates import Answer, Update
 from supervisor.errors import SettingsError
 from supervisor.observe import logs
-from supervisor.settings import reading
 
 _CONFIG = "A2A_SUPERVISOR_CONFIG"
 
@@ -34,7 +34,7 @@ def run(
     reply_to: str | None,
     as_json: bool,
 ) -> int:
-    question = reading.decode(sys.stdin.buffer.read()).strip() if question == "-" else question
+    question = decode(sys.stdin.buffer.read()).strip() if question == "-" else question
     if not question.strip():
         raise SettingsError("the question is empty")
     if url and flags.agents:

@@ -1,5 +1,6 @@
 """A case: a conversation, its members' replies, and what should come of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,7 @@ from protocol import codec, params
 from protocol.models import Json, Part
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
-from supervisor.settings.values import Names, Section, Word
+from supervisor.settings.values import Names, Phrases, Section, Word
 
 _WIDTH = 100
 _MAX_DEPTH = 320
@@ -26,12 +27,10 @@ def _parts(said: Any) -> list[Part]:
     for body in bodies:
         if body.keys() - {"text", "data", "raw", "url", "filename", "mediaType", "metadata"}:
             raise ValueError('this is no part; put data in one, like {"data": …}')
-    message = {"messageId": "case", "role": "ROLE_USER", "parts": bodies}
-    return params.parse(params.Message, message).model()["parts"]
+    return params.user_message(bodies)["parts"]
 
 
 Said = Annotated[list[Any], PlainValidator(_parts)]
-Phrases = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 class CallCase(Section):
@@ -148,8 +147,8 @@ def read(path: Path) -> Case:
     try:
         return reading.validate(Case, body)
     except SettingsError as error:
-        problem = str(error).partition("must be a table")
-        raise SettingsError(f"{path}: {problem[0]}{problem[1] and 'must be an object'}") from None
+        problem = re.sub("must be a table.*", "must be an object", str(error))
+        raise SettingsError(f"{path}: {problem}") from None
 
 
 def files_in(paths: Sequence[Path]) -> Iterator[Path]:

@@ -36,30 +36,26 @@ def shown(value: Any) -> str:
 
 
 def _calls(wanted: Sequence[CallCase], run: Run) -> Iterator[Difference]:
-    missing, extra, pairs = dict(enumerate(wanted)), [], []
+    missing, unlisted, has_extra = dict(enumerate(wanted)), set(), False
     for call in account.made(run):
         is_query = account.is_query(call)
         place = _query_for(call, missing) if is_query else place_of(call.task_id)
         if place is not None:
-            pairs.append((missing.pop(place), call))
-        elif not is_query:  # A query has no effect, so a case need not list it.
-            extra.append(call)
-    for own, call in pairs:
-        yield from _call(own, call, run)
-    if missing or extra:
-        asked = [c for c in account.made(run) if c in extra or any(c is p for _, p in pairs)]
-        got = ", ".join(_name(call.agent, call.order.tool) for call in asked) or "nobody"
-        expected = ", ".join(_name(own.agent, own.tool) for own in wanted) or "nobody"
+            yield from _call(missing.pop(place), call, run)
+        elif is_query:  # A query has no effect, so a case need not list it.
+            unlisted.add(call.id)
+        else:
+            has_extra = True
+    if missing or has_extra:
+        asked = [call for call in account.made(run) if call.id not in unlisted]
+        got = ", ".join(account.target(call.agent, call.order.tool) for call in asked) or "nobody"
+        expected = ", ".join(account.target(own.agent, own.tool) for own in wanted) or "nobody"
         yield Difference("who is asked", expected, f"{got} ({_why(run)})")
 
 
 def _query_for(call: Call, missing: dict[int, CallCase]) -> int | None:
     queries = ((place, own) for place, own in missing.items() if fold(own.agent) == "sql")
     return next((place for place, own in queries if own.step in ("", call.step.name)), None)
-
-
-def _name(agent: str, tool: str) -> str:
-    return f"{agent}.{tool}" if tool else agent
 
 
 def _why(run: Run) -> str:
@@ -72,7 +68,9 @@ def _why(run: Run) -> str:
 
 
 def _call(own: CallCase, call: Call, run: Run) -> Iterator[Difference]:
-    name = f"step {call.step.name}" if call.step.name else _name(call.agent, call.order.tool)
+    name = (
+        f"step {call.step.name}" if call.step.name else account.target(call.agent, call.order.tool)
+    )
     question, error = account.question_of(run, call), call.ended and call.ended.error
     if absent := lacking(own.question_has, question):
         yield Difference(f"{name}: question", f"to have {shown(absent)}", shown(question))
@@ -89,14 +87,12 @@ def _call(own: CallCase, call: Call, run: Run) -> Iterator[Difference]:
 
 
 def _answer(expected: Expected, run: Run) -> Iterator[Difference]:
-    said = run.status["message"]["parts"] if "message" in run.status else []
-    text = text_of(run.answer.artifact["parts"] if run.answer else said)
-    about = run.answer.artifact["metadata"] if run.answer else {}
+    text, about = text_of(run.said), run.about_answer
     fallback = about.get("model_fallback") or "".join(plan.fallback for plan in run.plans)
     if fallback and not expected.model_fallback:
         yield Difference("the model", "to be used", fallback)
     if run.state.label != expected.state:
-        why = f": {shown(text_of(said))}" if said else ""
+        why = f": {shown(text)}" if run.said and not run.answer else ""
         yield Difference("state", expected.state, run.state.label + why)
         return
     if expected.mode and expected.mode != about.get("mode"):

@@ -51,7 +51,7 @@ def place_of(task_id: str) -> int | None:
     return int(task_id.partition(".")[0]) if task_id else None
 
 
-class Recorded(Member):
+class RecordedMember(Member):
     def __init__(
         self, name: str, options: AgentOptions, card: CardCase | None, scripts: Mapping[str, Script]
     ) -> None:

@@ -2,14 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import anyio
 
-from protocol import codec
+from protocol import codec, params
 from protocol.errors import A2AError
-from protocol.models import Json, Message, Part, new_id, text_of
+from protocol.models import new_id, text_of
 from supervisor.core.caller import GROUP, Caller
 from supervisor.core.history import History
 from supervisor.core.names import fold
@@ -17,7 +17,7 @@ from supervisor.core.run import Run
 from supervisor.engine import Engine
 from supervisor.explain.cases.case import CardCase, Case, Person, Response, TurnCase
 from supervisor.explain.cases.comparing import Difference, differences, shown
-from supervisor.explain.cases.member import Recorded, Script
+from supervisor.explain.cases.member import RecordedMember, Script
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.settings.schema import Settings
 from supervisor.team.workflow import Workflow
@@ -65,7 +65,7 @@ class _Stage:
         self._scripts: dict[str, Script] = {}
         team, cards = self._engine.team, {fold(name): card for name, card in cards.items()}
         for name, options in settings.agents.items():
-            team.add(Recorded(name, options, cards.get(fold(name)), self._scripts))
+            team.add(RecordedMember(name, options, cards.get(fold(name)), self._scripts))
         for name, workflow in settings.workflows.items():
             team.add(Workflow(name, workflow, team))
 
@@ -100,19 +100,20 @@ class _Stage:
 
     async def _turn(self, turn: TurnCase, caller: Caller, context_id: str) -> list[Difference]:
         named = {"agents": turn.agents, "attach": turn.attach}
-        message = _message(turn.ask, context_id, {key: own for key, own in named.items() if own})
-        run = await self._settle(await self._tasks.send(Asker(caller), message))
+        about = {key: names for key, names in named.items() if names}
+        message = params.user_message(turn.ask, contextId=context_id, metadata=about)
+        run = await self._tasks.outcome(await self._tasks.send(Asker(caller), message))
         for response in turn.then:
             if unfit := _unfit(response, run):
                 return [unfit, *differences(turn, run)]
-            run = await self._settle(await self._respond(response, run))
+            run = await self._tasks.outcome(await self._respond(response, run))
         return differences(turn, run)
 
     async def _respond(self, response: Response, run: Run) -> History:
         caller = run.accepted.caller
         if response.say:
-            message = _message(response.say, run.context_id, {})
-            return await self._tasks.send(Asker(caller), {**message, "taskId": run.id})
+            message = params.user_message(response.say, contextId=run.context_id, taskId=run.id)
+            return await self._tasks.send(Asker(caller), message)
         assert run.pause and run.pause.approval
         approval = run.pause.approval
         if by := response.by:  # Only their issuer knew their groups, so we take the case's word.
@@ -123,24 +124,9 @@ class _Stage:
             Asker(caller), approval.id, bool(response.approve), ""
         )
 
-    async def _settle(self, history: History) -> Run:
-        async for _ in self._tasks.follow(history, stop_at_question=True):
-            pass
-        return history.run
-
     def _caller(self, person: Person) -> Caller:
         own = Caller(person.id, person.name, person.operator, person.user, tuple(person.groups))
         return own.placed_in(self._groups)
-
-
-def _message(parts: Sequence[Part], context_id: str, metadata: Json) -> Message:
-    return {
-        "messageId": new_id(),
-        "role": "ROLE_USER",
-        "parts": list(parts),
-        "contextId": context_id,
-        "metadata": metadata,
-    }
 
 
 def _unfit(response: Response, run: Run) -> Difference | None:

@@ -10,6 +10,7 @@ from protocol.models import Json, Part, State, is_prose
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
 from supervisor.core.history import History
+from supervisor.core.nested import with_leaves
 from supervisor.core.passwords import MASK
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
@@ -23,13 +24,12 @@ _MARKER = re.compile(r"\[hidden [0-9a-f-]{18}\]")
 
 def case_of(histories: Sequence[History], cards: Json) -> Json:
     caller = _person(histories[0].run.accepted.caller)
-    return _said({"caller": caller, "turns": list(map(_turn, histories)), "cards": cards})
+    return _given({"caller": caller, "turns": list(map(_turn, histories)), "cards": cards})
 
 
 def data_of(run: Run) -> Any:
     """The answer's one value, or a list of several."""
-    parts = run.answer.artifact["parts"] if run.answer else []
-    values = [part["data"] for part in parts if "data" in part]
+    values = [part["data"] for part in run.said if run.answer and "data" in part]
     return values[0] if len(values) == 1 else values or None
 
 
@@ -39,20 +39,16 @@ def rows_of(call: Call) -> Any:
 
 def unmarked(value: Any) -> Any:
     """With one mask for every password, whose markers differ from run to run."""
-    if isinstance(value, dict):
-        return {key: unmarked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(unmarked, value))
-    return _MARKER.sub(MASK, value) if isinstance(value, str) else value
+    return with_leaves(value, lambda v: _MARKER.sub(MASK, v) if isinstance(v, str) else v)
 
 
 def _person(caller: Caller) -> Json | str:
     """Less the groups that the settings give, since those are under test."""
-    more = _said({"user": caller.user, "groups": caller.claimed, "operator": caller.operator})
-    if more or caller.name != caller.id:
-        person = _said({"id": caller.id, "name": caller.name, **more})
-        return "" if person == {"id": Caller().id} else person
-    return caller.id
+    more = _given({"user": caller.user, "groups": caller.claimed, "operator": caller.operator})
+    if not more and caller.name == caller.id:
+        return caller.id
+    person = _given({"id": caller.id, "name": caller.name, **more})
+    return "" if person == {"id": Caller().id} else person
 
 
 def _turn(history: History) -> Json:
@@ -61,16 +57,14 @@ def _turn(history: History) -> Json:
     for wait in waits:
         asks[wait.asked.call].append(_short(wait.pause.shown))
     message = run.accepted.message
-    return _said(
+    return {"ask": _short(message["parts"])} | _given(
         {
-            "ask": _short(message["parts"]),
             "agents": message.get("metadata", {}).get("agents"),
             "attach": run.accepted.attach,
             "calls": [_call(run, call, asks[call.id]) for call in account.made(run)],
             "then": [_response(run, wait.asked, wait.end) for wait in waits if wait.end],
             "expect": _expected(run),
-        },
-        always="ask",
+        }
     )
 
 
@@ -86,8 +80,8 @@ def _call(run: Run, call: Call, asks: list[Any]) -> Json:
     who = {"agent": call.agent, "tool": order.tool, "step": step.name}
     if account.is_query(call):
         query = "" if step.sql else order.text
-        return _said({**who, "question": query}) | ({"rows": rows_of(call)} if call.reply else {})
-    return _said(
+        return _given({**who, "question": query}) | ({"rows": rows_of(call)} if call.reply else {})
+    return _given(
         {
             **who,
             "question": unmarked(order.text),
@@ -127,9 +121,9 @@ def _response(run: Run, asked: ev.Waiting, end: ev.Move) -> Json:
 
 
 def _expected(run: Run) -> Json:
-    about = run.answer.artifact["metadata"] if run.answer else {}
+    about = run.about_answer
     fell_back = "model_fallback" in about or any(plan.fallback for plan in run.plans)
-    found = _said(
+    found = _given(
         {"state": run.state.label, "mode": about.get("mode"), "model_fallback": fell_back}
     )
     return found if (data := data_of(run)) is None else {**found, "data": data}
@@ -140,5 +134,5 @@ def _short(parts: list[Part]) -> Any:
     return said[0] if len(said) == 1 else said
 
 
-def _said(fields: Json, always: str = "") -> Json:
-    return {key: value for key, value in fields.items() if value or key == always}
+def _given(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}

@@ -11,6 +11,7 @@ from yarl import URL
 from protocol import codec, errors
 from protocol.cards import WELL_KNOWN, Card, Interface, read_card
 from protocol.faults import http_error, link_error, read_body
+from supervisor.core.decoding import decode
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
 from supervisor.settings.members import AgentSettings
@@ -108,7 +109,7 @@ async def _fetch(connection: Connection, url: URL) -> str:
         raise errors.NotFound(f"no card at {url.path} (HTTP {response.status})")
     if response.status >= 300:
         raise http_error(response, f"HTTP {response.status} for its card at {url.path}")
-    return reading.decode(body)
+    return decode(body)
 
 
 def _parse(text: str, place: str, settings: AgentSettings) -> Card:
