@@ -92,15 +92,11 @@ def ask(
     agent: Agents = None,
     model: Model = None,
     token: Token = "",
-    context: Annotated[
-        str | None, typer.Option(metavar="ID", help="Go on with a conversation.")
-    ] = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="ID", help="Reply to a task's question.")
-    ] = None,
+    context: Annotated[str, typer.Option(metavar="ID", help="Go on with a conversation.")] = "",
+    task: Annotated[str, typer.Option(metavar="ID", help="Reply to a task's question.")] = "",
     reply_to: Annotated[
-        str | None, typer.Option(metavar="ID", help="With --task: only if this question is open.")
-    ] = None,
+        str, typer.Option(metavar="ID", help="With --task: only if this question is open.")
+    ] = "",
     attach: Annotated[
         list[str] | None, typer.Option(metavar="RESULT", help="With --context; repeatable.")
     ] = None,
@@ -110,9 +106,8 @@ def ask(
     from supervisor.cli.ask import run
 
     flags = TeamFlags(config, agent or [], {"model": {"name": model}})
-    raise typer.Exit(
-        run(as_typed(question), url, flags, token, context, task, attach or [], reply_to, as_json)
-    )
+    about = {"context_id": context, "task_id": task, "attach": attach or [], "reply_to": reply_to}
+    raise typer.Exit(run(as_typed(question), about, url, token, flags, as_json))
 
 
 @app.command()

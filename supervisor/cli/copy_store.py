@@ -9,9 +9,12 @@ from collections.abc import AsyncIterator
 from protocol.errors import Unavailable
 from supervisor.cli.terminal import one_line
 from supervisor.errors import SettingsError
+from supervisor.explain.finding import Filter, latest
 from supervisor.stores import copying, store_at
-from supervisor.stores.base import Record, Store
+from supervisor.stores.base import Store
 from supervisor.stores.sqlite import SqliteStore
+
+_AT_ONCE = 16
 
 
 def run(source: str, target: str) -> int:
@@ -21,20 +24,21 @@ def run(source: str, target: str) -> int:
 async def _copy(source_url: str, target_url: str) -> int:
     async with _opened("FROM", source_url) as source, _opened("TO", target_url) as target:
         outcomes: dict[tuple[str, str], str] = {}
-        async for page in _pages(source):
-            new = list({(task.caller, task.context_id) for task in page} - outcomes.keys())
-            copied = await asyncio.gather(*(copying.copy(source, target, *ids) for ids in new))
-            outcomes.update(zip(new, copied, strict=True))
-        there, here = await _task_ids(source), await _task_ids(target)
+        every = list({(t.caller, t.context_id): None async for t in latest(source, Filter())})
+        for start in range(0, len(every), _AT_ONCE):
+            some = every[start : start + _AT_ONCE]
+            copied = await asyncio.gather(*(copying.copy(source, target, *ids) for ids in some))
+            outcomes.update(zip(some, copied, strict=True))
+        wanted, held = await _task_ids(source), await _task_ids(target)
     counts = Counter(outcomes.values())
     print(f"Conversations: {counts['copied']} copied, {counts['there already']} there already.")
-    print(f"Tasks: {len(there)} in FROM, of which TO has {len(there & here)}.")
-    if here - there:
-        print(f"TO also has {len(here - there)} of its own.")
+    print(f"Tasks: {len(wanted)} in FROM, of which TO has {len(wanted & held)}.")
+    if held - wanted:
+        print(f"TO also has {len(held - wanted)} of its own.")
     different = [ids for ids, outcome in outcomes.items() if outcome == "different"]
     for owner, context_id in different[:20]:
         print(one_line(f"differs: conversation {context_id[:100]} of {owner}"), file=sys.stderr)
-    if different or there - here:
+    if different or wanted - held:
         advice = "stop every server of both stores, and copy into one that has not been served"
         print(f"error: the stores differ; {advice}", file=sys.stderr)
         return 1
@@ -59,12 +63,5 @@ async def _opened(label: str, url: str) -> AsyncIterator[Store]:
         yield store
 
 
-async def _pages(store: Store, size: int = 16) -> AsyncIterator[list[Record]]:
-    before = None
-    while page := await store.recent(size, before):
-        before = page[-1].updated, page[-1].id
-        yield page
-
-
 async def _task_ids(store: Store) -> set[str]:
-    return {task.id async for page in _pages(store, 200) for task in page}
+    return {task.id async for task in latest(store, Filter())}

@@ -8,12 +8,12 @@ import aiohttp
 import anyio
 from yarl import URL
 
-from protocol import client, codec, errors
+from protocol import client, codec, errors, params
 from protocol.cards import Interface
 from protocol.dialects import obj
 from protocol.events import Events, Limits
 from protocol.faults import link_error
-from protocol.models import ACTIVE, Json, Message, Part, State, Task, new_id
+from protocol.models import ACTIVE, Json, Message, Part, State, Task
 from supervisor.core.updates import Answer, Update, update_of
 from supervisor.errors import SettingsError
 from supervisor.settings.values import read_url
@@ -51,18 +51,11 @@ class RemoteSupervisor:
         reply_to: str | None = None,
     ) -> AsyncGenerator[Update | Answer, None]:
         """As `Supervisor.stream`. Interrupting it cancels the task."""
-        message: Message = {
-            "messageId": new_id(),
-            "role": "ROLE_USER",
-            "parts": question,
-        }
-        if context_id:
-            message["contextId"] = context_id
-        if task_id:
-            message["taskId"] = task_id
-        if about := {key: v for key, v in [("attach", attach), ("reply_to", reply_to)] if v}:
-            message["metadata"] = about
+        about = {key: value for key, value in [("attach", attach), ("reply_to", reply_to)] if value}
+        body = {"parts": question, "contextId": context_id, "taskId": task_id, "metadata": about}
+        message = params.user_message(**codec.mend(body))
         self._task_id = self._last_id = ""
+        self._give_up, self._is_reached = time.monotonic() + _START_UP, False
         self._session = new_session()
         try:
             async with contextlib.aclosing(self._progress(message)) as updates:
@@ -96,14 +89,11 @@ class RemoteSupervisor:
         return said
 
     async def _progress(self, message: Message) -> AsyncGenerator[Update, None]:
-        give_up: float | None = None
-        began = time.monotonic()
         while True:
-            fault: errors.A2AError = errors.LinkError("the stream ended before the task did")
             try:
                 with await self._connect(message) as events:
                     async for batch in events:
-                        give_up = time.monotonic() + _PATIENCE
+                        self._be_patient()
                         self._last_id = events.last_id or self._last_id
                         for event in batch:
                             if update := update_of(event):
@@ -113,29 +103,19 @@ class RemoteSupervisor:
                             news = event.get("statusUpdate") or task
                             if self._task_id and news and news["status"]["state"] not in ACTIVE:
                                 return
-                if not self._task_id:
-                    raise errors.InvalidAgentResponse(
-                        "that is not a supervisor; use --agent for it"
-                    )
+                if self._task_id:
+                    raise errors.LinkError("the stream ended before the task did")
+                raise errors.InvalidAgentResponse("that is not a supervisor; use --agent for it")
             except errors.UnsupportedOperation:
                 if self._task_id:  # It ended before we could subscribe.
                     return
                 if not self._authorising:
                     raise
                 self._task_id = self._authorising
-                continue
             except errors.Unauthenticated as error:
                 raise errors.Unauthenticated(f"{error} (see --token)") from None
             except (errors.LinkError, errors.Unavailable) as error:
-                if give_up is None and isinstance(error, errors.Unreachable):
-                    if time.monotonic() < began + _START_UP:
-                        await anyio.sleep(0.1)
-                        continue
-                    raise errors.Unreachable(f"{error}; {_IS_IT_UP}") from None
-                fault = error
-            if time.monotonic() > (give_up := give_up or time.monotonic() + _PATIENCE):
-                raise fault
-            await anyio.sleep(0.25)
+                await self._pause_after(error)
 
     async def _connect(self, message: Message) -> Events:
         if self._task_id:
@@ -145,15 +125,24 @@ class RemoteSupervisor:
         return await self._client({"Idempotency-Key": message["messageId"]}).send(message, True)
 
     async def _task(self) -> Task:
-        give_up = time.monotonic() + _PATIENCE
+        self._be_patient()
         while True:
             try:
                 with await self._client().get(self._task_id) as events:
                     return (await anext(events))[0]["task"]
-            except (errors.LinkError, errors.Unavailable):
-                if time.monotonic() > give_up:
-                    raise
-            await anyio.sleep(0.25)
+            except (errors.LinkError, errors.Unavailable) as error:
+                await self._pause_after(error)
+
+    def _be_patient(self) -> None:
+        self._give_up, self._is_reached = time.monotonic() + _PATIENCE, True
+
+    async def _pause_after(self, error: errors.A2AError) -> None:
+        """Wait to try again, or raise the error if the server has been away too long."""
+        if not (self._is_reached or isinstance(error, errors.Unreachable)):
+            self._be_patient()
+        if time.monotonic() > self._give_up:
+            raise error if self._is_reached else errors.Unreachable(f"{error}; {_IS_IT_UP}")
+        await anyio.sleep(0.2)
 
     def _client(self, headers: Mapping[str, str] | None = None) -> client.Client:
         return client.Client(

@@ -30,7 +30,7 @@ class Wanted(NamedTuple):
     limit: int = 20
 
 
-def run(flags: TeamFlags, id_: str | None, wanted: Wanted = Wanted()) -> None:  # noqa: B008
+def run(flags: TeamFlags, id_: str | None, wanted: Wanted) -> None:
     if wanted.as_case and not id_:
         raise SettingsError("--as-case needs the id of a conversation or a task")
     among, store = Filter.read(*wanted.filters), store_at(flags.settings().store, 1, guest=True)
@@ -45,12 +45,11 @@ async def _show(store: Store, id_: str, wanted: Wanted, among: Filter) -> str:
         task = await finding.load(store, id_)
         if wanted.as_case:
             return await _as_case(store, id_, task, among)
-        histories = [task] if task else await finding.conversation(store, id_, among)
+        if task and wanted.as_json:
+            return _json(_whole(task))
+        return _told([task] if task else await finding.conversation(store, id_, among), wanted)
     finally:
         await store.close()
-    if wanted.as_json:
-        return _json(_whole(task) if task else list(map(_whole, histories)))
-    return "\n\n\n".join(_timeline(history, wanted.full) for history in histories)
 
 
 async def _recent(store: Store, wanted: Wanted, among: Filter) -> str:
@@ -59,18 +58,20 @@ async def _recent(store: Store, wanted: Wanted, among: Filter) -> str:
         found.append(record)
         if len(found) == wanted.limit:
             break
+    if not (found or wanted.as_json):
+        return "No tasks yet." if among == Filter() else "No task matches."
     if wanted.full:
-        histories = [own for record in found if (own := await finding.load(store, record.id))]
-        if wanted.as_json:
-            return _json(list(map(_whole, histories)))
-        text = "\n\n\n".join(_timeline(history, full=True) for history in histories)
-    elif wanted.as_json:
+        return _told(await finding.histories(store, found), wanted)
+    if wanted.as_json:
         return _json(list(map(_listed, found)))
-    else:
-        text = columns(
-            [["task", "updated", "state", "caller", "agents", "question"], *map(_row, found)]
-        )
-    return text if found else "No tasks yet." if among == Filter() else "No task matches."
+    head = ["task", "updated", "state", "caller", "agents", "question"]
+    return columns([head, *map(_row, found)])
+
+
+def _told(histories: list[History], wanted: Wanted) -> str:
+    if wanted.as_json:
+        return _json(list(map(_whole, histories)))
+    return "\n\n\n".join(_timeline(history, wanted.full) for history in histories)
 
 
 def _listed(record: Record) -> Json:

@@ -1,4 +1,4 @@
-"""`test`."""
+"""`test`: play cases, and report what differs."""
 
 import asyncio
 import re

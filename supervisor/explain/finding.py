@@ -58,6 +58,10 @@ async def load(store: Store, task_id: str) -> History | None:
     return History.of(entries) if entries else None
 
 
+async def histories(store: Store, found: list[Record]) -> list[History]:
+    return [history for record in found if (history := await load(store, record.id))]
+
+
 async def latest(store: Store, wanted: Filter, context_id: str = "") -> AsyncIterator[Record]:
     before = None
     while page := await store.recent(100, before, context_id):
@@ -80,12 +84,11 @@ async def conversation(store: Store, context_id: str, wanted: Filter) -> list[Hi
     if len(owners := sorted({record.caller for record in found})) > 1:
         names = ", ".join(owners[:10])
         raise SettingsError(f"{names} each have a conversation of that id; add --caller")
-    histories = [history for record in found if (history := await load(store, record.id))]
-    if not histories:
+    if not (tasks := await histories(store, found)):
         what = f"task or conversation {context_id!r}"
         advice = "run `show` alone to list tasks" if wanted == Filter() else "loosen the filters"
         raise TaskNotFound(f"{what} not found; {advice}")
-    return sorted(histories, key=lambda history: history.run.accepted.at)
+    return sorted(tasks, key=lambda history: history.run.accepted.at)
 
 
 def _time(text: str) -> float:

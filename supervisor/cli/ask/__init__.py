@@ -1,4 +1,4 @@
-"""`ask`."""
+"""`ask`: one question, to a running supervisor or to one of its own."""
 
 import asyncio
 import contextlib
@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from protocol.models import WAITING, Part, State
+from protocol.models import Json, Part
 from supervisor.cli.ask import prompt, view
 from supervisor.cli.flags import TeamFlags
 from supervisor.cli.remote import RemoteSupervisor
@@ -20,65 +21,51 @@ from supervisor.core.updates import Answer, Update
 from supervisor.errors import SettingsError
 from supervisor.observe import logs
 
+if TYPE_CHECKING:
+    from supervisor.api import Supervisor
+
 _CONFIG = "A2A_SUPERVISOR_CONFIG"
 
 
 def run(
-    question: str,
-    url: str | None,
-    flags: TeamFlags,
-    token: str,
-    context_id: str | None,
-    task_id: str | None,
-    attach: list[str],
-    reply_to: str | None,
-    as_json: bool,
+    question: str, about: Json, url: str | None, token: str, flags: TeamFlags, as_json: bool
 ) -> int:
+    """`about` holds the other arguments of `Supervisor.stream`."""
     question = decode(sys.stdin.buffer.read()).strip() if question == "-" else question
     if not question.strip():
         raise SettingsError("the question is empty")
+    supervisor = _supervisor(url, token, flags)
+    logs.configure("text", "error")
+    console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None
+    with asyncio.Runner() as runner:  # Outside the loop, Ctrl-C can interrupt a prompt.
+        try:
+            answer = runner.run(_watch(supervisor.stream([{"text": question}], **about), console))
+            while answer.question_id and console and sys.stdin.isatty():
+                parts = prompt.reply_to(answer, console)
+                about |= {"task_id": answer.task_id, "attach": [], "reply_to": answer.question_id}
+                answer = runner.run(_watch(supervisor.stream(parts, **about), console))
+        except EOFError:
+            return 3
+        finally:
+            if not isinstance(supervisor, RemoteSupervisor):
+                runner.run(supervisor.aclose())
+    _print(answer, console, as_json)
+    _warn(answer)
+    _say_how_to_go_on(answer, console, is_kept=isinstance(supervisor, RemoteSupervisor))
+    return 0 if answer.state == "completed" else 3 if answer.question_id else 1
+
+
+def _supervisor(url: str | None, token: str, flags: TeamFlags) -> "Supervisor | RemoteSupervisor":
     if url and flags.agents:
         raise SettingsError("--url asks a running supervisor, so --agent cannot go with it")
     if not flags.agents and flags.config in (None, Path(os.environ.get(_CONFIG, ""))):
         url = url or os.environ.get("A2A_SUPERVISOR_URL")  # It outranks that variable, not a flag.
-    in_process = not url and bool(flags.config or flags.agents)
-    if flags.others["model"]["name"] and not in_process:
+    if not url and (flags.config or flags.agents):
+        # A server may have the configured store, and one question needs none.
+        return flags.supervisor(flags.settings(store="memory://", server={"grace": 0}))
+    if flags.others["model"]["name"]:
         raise SettingsError("--model needs --agent or --config: a running supervisor has its own")
-    local = None
-    if in_process:  # A server may have the configured store, and one question needs none.
-        local = flags.supervisor(flags.settings(store="memory://", server={"grace": 0}))
-    supervisor = local or RemoteSupervisor(url, token)
-    logs.configure("text", "error")
-    console = Console(highlight=False) if sys.stdout.isatty() and not as_json else None
-    parts: list[Part] = [{"text": question}]
-    with asyncio.Runner() as runner:
-        try:
-            while True:
-                items = supervisor.stream(
-                    parts, context_id=context_id, task_id=task_id, attach=attach, reply_to=reply_to
-                )
-                answer = runner.run(_watch(items, console))
-                state = answer.task["status"]["state"]
-                if not (state in WAITING and console and sys.stdin.isatty()):
-                    break
-                parts, task_id = prompt.reply_to(answer, console), answer.task_id
-                attach, reply_to = [], answer.question_id
-        except EOFError:
-            return 3
-        finally:
-            if local:
-                runner.run(local.aclose())
-    _print(answer, console, as_json)
-    _warn(answer)
-    if console and not local:
-        named = (f" [--attach {r['name']}]" for r in answer.metadata.get("named_results", []))
-        hint = one_line(f"To go on: --context {answer.context_id}{''.join(named)}")
-        console.print(f"\n{hint}", style="dim", markup=False)
-    if state in WAITING:
-        how = "ask again in a terminal" if local else f"reply with --task {answer.task_id}"
-        how += "" if local else f" --reply-to {answer.question_id}"
-        print(f"The task waits for you: {how}.", file=sys.stderr)
-    return 0 if state == State.COMPLETED else 3 if state in WAITING else 1
+    return RemoteSupervisor(url, token)
 
 
 async def _watch(items: AsyncIterator[Update | Answer], console: Console | None) -> Answer:
@@ -112,6 +99,17 @@ def _warn(answer: Answer) -> None:
     notes += [f"{name} is down and has no card yet, so it was not considered" for name in unknown]
     for note in filter(None, notes):
         print(f"warning: {one_line(note)}", file=sys.stderr)
+
+
+def _say_how_to_go_on(answer: Answer, console: Console | None, is_kept: bool) -> None:
+    if console and is_kept:
+        named = (f" [--attach {r['name']}]" for r in answer.metadata.get("named_results", []))
+        hint = one_line(f"To go on: --context {answer.context_id}{''.join(named)}")
+        console.print(f"\n{hint}", style="dim", markup=False)
+    if answer.question_id:
+        reply = f"reply with --task {answer.task_id} --reply-to {answer.question_id}"
+        how = reply if is_kept else "ask again in a terminal"
+        print(f"The task waits for you: {how}.", file=sys.stderr)
 
 
 def _plain(part: Part) -> str:

@@ -27,13 +27,10 @@ def reply_to(question: Answer, console: Console) -> list[Part]:
     print(f"\nReply to {agent}")
     if not (schema := forms.schema_of(question.parts)):
         return [{"text": _read("", required=True)}]
-    required = schema.get("required")
-    values = {}
-    for name, field in schema["properties"].items():
-        is_required = isinstance(required, list) and name in required
-        is_secret = name in passwords.fields_of(schema)
-        if text := _read(_label(name, obj(field), is_required), is_required, is_secret):
-            values[name] = inputs.typed(text, obj(field))
+    values, required, secret = {}, inputs.required(schema), passwords.fields_of(schema)
+    for name, field in inputs.fields(schema).items():
+        if text := _read(_label(name, field, name in required), name in required, name in secret):
+            values[name] = inputs.typed(text, field)
     return forms.reply_parts(question.parts, values or None)
 
 
@@ -45,11 +42,11 @@ def _read(label: str, required: bool, secret: bool = False) -> str:
 
 
 def _label(name: str, field: Json, required: bool) -> str:
-    choices = field.get("enum") or obj(field.get("items")).get("enum")
+    choices = inputs.choices(field) or inputs.choices(obj(field.get("items")))
     choices = ["yes", "no"] if field.get("type") == "boolean" else choices
     notes = [
         string(field, "description") or string(field, "title"),
-        " / ".join(map(cell, choices)) if isinstance(choices, list) else "",
+        " / ".join(map(cell, choices)),
         "" if required else "optional",
     ]
     return one_line(f"{name} ({'; '.join(filter(None, notes))})" if any(notes) else name) + " "

@@ -1,4 +1,4 @@
-"""`check`."""
+"""`check`: a row for the settings, each member, the model, the store and access."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from protocol.errors import Unavailable
 from supervisor.cli.check.access import access
-from supervisor.cli.check.outline import explain
+from supervisor.cli.check.outline import outline
 from supervisor.cli.flags import TeamFlags
 from supervisor.cli.terminal import columns
 from supervisor.engine import Engine
@@ -31,7 +31,7 @@ def run(flags: TeamFlags) -> int:
     print(columns([["part", "status", "details"], *rows]))
     for member in engine.team:
         if member.procedure:
-            print(f"\n{explain(member.name, member.procedure, engine.team)}")
+            print(f"\n{outline(member.name, member.procedure, engine.team)}")
     return int(any(row[1] == "FAILED" for row in rows))
 
 

@@ -7,7 +7,7 @@ from supervisor.team.member import Procedure
 from supervisor.team.team import Team
 
 
-def explain(name: str, procedure: Procedure, team: Team) -> str:
+def outline(name: str, procedure: Procedure, team: Team) -> str:
     rows = [["step", "asks", "waits for", "notes"]]
     for step in procedure.steps:
         target = ".".join(filter(None, [step.agent, step.tool]))

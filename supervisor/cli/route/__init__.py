@@ -1,4 +1,4 @@
-"""`route`."""
+"""`route`: whom the router or the model would ask, for a question or a file of them."""
 
 import asyncio
 import json
@@ -39,13 +39,12 @@ def run(
         raise SettingsError("--model needs a [model] section with max_rounds above 0")
     if min_accuracy is not None and not (cases and 0 <= min_accuracy <= 1):
         raise SettingsError("--min-accuracy takes a share from 0 to 1, and needs --cases")
-    engine = flags.supervisor(
-        settings.model_copy(update={} if by_model else {"model": None})
-    )._engine
+    settings.model = settings.model if by_model else None
+    engine = flags.supervisor(settings)._engine
     logs.configure("text", "warning")
     if has_model and not by_model:
         print("This is the router's choice; add --model for the model's.", file=sys.stderr)
-    with asyncio.Runner() as runner:
+    with asyncio.Runner() as runner:  # Outside the loop, Ctrl-C can interrupt a read of stdin.
         try:
             runner.run(engine.tasks())
             runner.run(engine.team.settled())
@@ -111,14 +110,7 @@ class Chooser:
 
 
 def _message(text: str) -> Message:
-    ids: Message = {
-        "messageId": "",
-        "taskId": "",
-        "contextId": "",
-        "role": "ROLE_USER",
-        "parts": [],
-    }
-    return {**ids, "parts": [{"text": text}]}
+    return Message(messageId="", taskId="", contextId="", role="ROLE_USER", parts=[{"text": text}])
 
 
 def _is_enough(accuracy: float, least: float) -> bool:
