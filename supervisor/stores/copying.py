@@ -6,16 +6,7 @@ from typing import NamedTuple
 
 from protocol.codec import digest
 from protocol.models import State
-from supervisor.stores.base import (
-    Batch,
-    Contents,
-    Conversation,
-    Record,
-    Result,
-    Store,
-    Whole,
-    fold,
-)
+from supervisor.stores.base import Batch, Contents, Conversation, Record, Result, Store, Whole, fold
 
 
 class _Picture(NamedTuple):
@@ -52,8 +43,8 @@ async def copy(source: Store, target: Store, owner: str, id: str) -> str:
         if not await _copy_task(target, task, await source.read(task.record.id)):
             return "different"
     await _copy_results(target, wanted, stand_in)
-    if wanted.conversation:
-        await target.set_readers(owner, id, *wanted.conversation[5:])
+    if shared := wanted.conversation:
+        await target.set_readers(owner, id, shared.readers, shared.shared_by)
     found = await _picture(target, owner, id)
     return "copied" if found.comparable() == wanted.comparable() else "different"
 
@@ -71,11 +62,14 @@ async def _picture(store: Store, owner: str, id: str) -> _Picture:
 
 async def _copy_task(target: Store, task: Whole, journal: list[Batch]) -> bool:
     record, epoch = task.record, 1
-    if not journal or await target.create(record, journal[0], *task[2:4]) != record.id:
+    created = journal and await target.create(record, journal[0], task.fingerprint, task.key)
+    if created != record.id:
         return False
     for batch in [*journal[1:], None]:
-        for _ in range(epoch, epoch := batch.last[0] if batch else task.epoch):
+        wanted = batch.last[0] if batch else task.epoch
+        while epoch < wanted:  # Only a claim raises the epoch, and by one.
             await target.claim(record.id, [record.state])
+            epoch += 1
         if batch:
             await target.append(record.id, batch, None, None)
     for hook_id, hook in task.hooks.items():

@@ -55,9 +55,10 @@ class PostgresStore:
         [(now,)] = await self._read("SELECT @clock()")
         found = await self._write(
             "create_task",
-            *record[:7],
+            *(record.id, record.caller, record.context_id, *_changing(record)),
             *(codec.mend(record.title), fold(record.title)),
-            *(digest(*record[1:3]), digest(record.caller), digest(record.context_id)),
+            *(digest(record.caller, record.context_id), digest(record.caller)),
+            digest(record.context_id),
             *(batch.last[1], batch.events, fingerprint or None, key or None),
             *(self._lease, now + link.TIMEOUT),
         )
@@ -66,7 +67,7 @@ class PostgresStore:
     async def append(
         self, task_id: str, batch: Batch, record: Record | None, hold: float | None
     ) -> bool:
-        change = (record.state in ACTIVE, *record[3:7]) if record else ()
+        change = (record.state in ACTIVE, *_changing(record)) if record else ()
         has_hooks = await self._write(
             "append", task_id, *batch.last, batch.events, self._lease, hold, *change
         )
@@ -216,6 +217,10 @@ class PostgresStore:
     async def _records(self, where: str, *values: object) -> list[Record]:
         rows = await self._read(f"SELECT {_RECORD} FROM @tasks WHERE {where}", *values)
         return [_record(row) for row in rows]
+
+
+def _changing(record: Record) -> tuple[object, ...]:
+    return record.state, record.updated, record.summary, record.deciders
 
 
 def _texts(fields: Sequence[bytes]) -> list[str]:

@@ -35,6 +35,7 @@ def task_list(caller: str | None, context_id: str, state: State | None = None) -
 
 
 def shelves(owner: str, readers: Collection[str] = ()) -> list[str]:
+    """The lists that a conversation is on: its owner's, and each reader's."""
     return [f"owned:{digest(owner)}", *(f"shared:{digest(name)}" for name in readers)]
 
 
@@ -51,8 +52,8 @@ def listing(record: Record) -> tuple[object, ...]:
     lists += [f"inbox:{digest(name)}" for name in record.deciders]
     for context_id in ("", record.context_id):
         lists += [task_list(record.caller, context_id, state) for state in (None, record.state)]
-    deciders = codec.dumps(record.deciders)
-    return *record[3:6], deciders, " ".join(lists), member(record.updated, record.id)
+    fields = record.state, record.updated, record.summary, codec.dumps(record.deciders)
+    return *fields, " ".join(lists), member(record.updated, record.id)
 
 
 def record(task_id: str, row: list[bytes]) -> Record:

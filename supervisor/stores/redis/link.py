@@ -111,7 +111,8 @@ class Link:
         for task_id, row, journal in zip(ids, rows[::2], rows[1::2], strict=True):
             if row[0] is not None:
                 record = keys.record(task_id, row)._replace(title=base.title_of(row[4]))
-                head = *record[:3], _created(journal) or record.updated, *keys.joining(record)
+                created = _created(journal) or record.updated
+                head = task_id, record.caller, record.context_id, created, *keys.joining(record)
                 await self.call("adopt", *head, *keys.listing(record), client=writes)
         await writes.execute()
 

@@ -55,7 +55,7 @@ class RedisStore:
     async def create(self, record: Record, batch: Batch, fingerprint: str, key: str) -> str:
         # A Redis that stalls runs our command when it wakes. By then we may have told the client
         # to try again, so a task is added only before a deadline, by Redis's own clock.
-        head = *record[:3], fingerprint, key, self._lease
+        head = record.id, record.caller, record.context_id, fingerprint, key, self._lease
         rest = *keys.entry(batch), *keys.joining(record), *keys.listing(record)
         async with self._link.connected() as redis:
             seconds, microseconds = await redis.time()
