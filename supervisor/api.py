@@ -4,9 +4,7 @@ import contextlib
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
-
-from starlette.applications import Starlette
+from typing import TYPE_CHECKING, Any, Self
 
 from protocol import codec, params
 from protocol.models import Json
@@ -17,15 +15,17 @@ from supervisor.core.updates import Answer, Update, update_of
 from supervisor.engine import Engine
 from supervisor.errors import SettingsError
 from supervisor.runs.tasks import Asker
-from supervisor.server.app import create_app
 from supervisor.settings import reading
 from supervisor.settings.members import SECTIONS, AgentOptions, kind_of
 from supervisor.settings.schema import Settings
+from supervisor.settings.workflows import WorkflowSettings
 from supervisor.team.kinds import member_of
 from supervisor.team.python import PythonMember, outer_caller
 from supervisor.team.registry import Registry, Source
 from supervisor.team.registry import registry as default_registry
-from supervisor.team.workflow import Workflow
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
 
 
 class Supervisor:
@@ -66,7 +66,7 @@ class Supervisor:
         for name in agent_names:
             self.add_agent_by_name(name)
         for name, workflow in self._engine.settings.workflows.items():
-            self._engine.team.add(Workflow(name, workflow, self._engine.team))
+            self._add_workflow(name, workflow)
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None, **overrides: Any) -> Self:
@@ -118,6 +118,11 @@ class Supervisor:
         """
         body = {"workflows": {name: {**options, "steps": list(map(dict, steps))}}}
         [settings] = reading.validate(Settings, body).workflows.values()
+        self._add_workflow(name, settings)
+
+    def _add_workflow(self, name: str, settings: WorkflowSettings) -> None:
+        from supervisor.team.workflow import Workflow
+
         self._engine.team.add(Workflow(name, settings, self._engine.team))
 
     async def ask(
@@ -216,8 +221,10 @@ class Supervisor:
         return Asker(Caller("python:" if auth.enabled else "anonymous", operator=True))
 
     @cached_property
-    def app(self) -> Starlette:
+    def app(self) -> "Starlette":
         """The ASGI app with every route, to serve or to mount."""
+        from supervisor.server.app import create_app
+
         return create_app(self._engine)
 
     @contextlib.asynccontextmanager

@@ -1,5 +1,7 @@
 """The command line's flags. Each command's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -210,6 +212,9 @@ def copy_store(
 
 def main() -> None:
     tolerate_locale()
+    # Imports leave little garbage, and sweeping them costs a tenth of start-up and more at exit.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="a2a-supervisor")
     except Exception as error:

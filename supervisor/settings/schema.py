@@ -24,6 +24,9 @@ from supervisor.settings.values import (
 )
 from supervisor.settings.workflows import WorkflowSettings
 
+_DEFAULTS: Any = Field(default={}, validate_default=True)
+"""A section that is left out. A factory would build its schema a second time."""
+
 
 def _agents(value: Any) -> Any:
     if not isinstance(value, dict):
@@ -99,12 +102,12 @@ class Settings(Section):
     agents: Annotated[dict[str, MemberSettings], BeforeValidator(_agents)] = {}
     workflows: dict[str, WorkflowSettings] = {}
     model: ModelSettings | None = None
-    auth: AuthSettings = Field(default_factory=AuthSettings)
-    limits: Limits = Field(default_factory=Limits)
-    server: ServerSettings = Field(default_factory=ServerSettings)
-    push: PushSettings = Field(default_factory=PushSettings)
-    approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
-    log: LogSettings = Field(default_factory=LogSettings)
+    auth: AuthSettings = _DEFAULTS
+    limits: Limits = _DEFAULTS
+    server: ServerSettings = _DEFAULTS
+    push: PushSettings = _DEFAULTS
+    approvals: ApprovalSettings = _DEFAULTS
+    log: LogSettings = _DEFAULTS
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
