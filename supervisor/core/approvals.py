@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from protocol import codec
 from protocol.dialects import string
 from protocol.errors import Forbidden
-from protocol.models import Json, Part, is_prose, media_type, text_of, timestamp
+from protocol.models import Json, Part, file_size, is_prose, media_type, text_of, timestamp
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller, canonical
 from supervisor.core.inputs import first_data, yes_or_no
@@ -164,7 +164,7 @@ def _content(parts: list[Part]) -> str:
 
 def _outline(part: Part) -> Json:
     kind = "data" if "data" in part else "file"
-    size = len(part["raw"]) * 3 // 4 if "raw" in part else len(codec.dumps(part.get("data", part)))
+    size = file_size(part) if "raw" in part else len(codec.dumps(part.get("data", part)))
     return {"kind": kind, "filename": part.get("filename"), "type": media_type(part), "size": size}
 
 

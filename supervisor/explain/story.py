@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from protocol import codec
 from protocol.dialects import objects, string
-from protocol.models import Json, Part, is_prose, media_type, text_of
+from protocol.models import Json, Part, file_size, is_prose, media_type, text_of
 from supervisor.core import events as ev
 from supervisor.core import tables
 from supervisor.core.history import History
@@ -156,7 +156,7 @@ def _parts(label: str, parts: list[Part]) -> Iterator[Detail]:
         elif "data" in part:
             yield "data", _data(part["data"])
         else:
-            size = f"{len(part['raw']) * 3 // 4} bytes" if "raw" in part else "a link"
+            size = f"{file_size(part)} bytes" if "raw" in part else "a link"
             yield "file", ", ".join(filter(None, [part.get("filename"), media_type(part), size]))
     if parts[20:]:
         yield "and", f"{len(parts) - 20} more parts"

@@ -66,6 +66,15 @@ async def test_an_agent_cannot_control_the_terminal_or_forge_a_line(world, store
         assert not any(line.startswith("+0.001 s  approved") for line in printed.splitlines())
 
 
+async def test_a_files_size_leaves_out_its_padding_in_a_story_and_an_approval(world, store, show):
+    agent = await world.agent(says("ok"))
+    team = await world.team(store, x={"url": agent.url, "approve": True})
+    task = await team.send("q", {"raw": "QQ==", "filename": "a"})
+    await team.send("yes", taskId=task["id"])
+    printed = await show(task["id"], full=True)
+    assert "file | a, 1 bytes" in printed and "With the user's a (1 bytes)" in printed
+
+
 async def test_a_password_is_in_no_story_and_its_case_still_plays(world, store, show):
     flow = {
         "inputs": {"key": {"type": "string", "format": "password"}},

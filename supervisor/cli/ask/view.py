@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from protocol.codec import ExactFloat
-from protocol.models import Json, Part, is_prose
+from protocol.models import Json, Part, file_size, is_prose
 from supervisor.cli.terminal import one_line, printable, printable_json
 from supervisor.core import markdown
 from supervisor.core.updates import Update
@@ -95,7 +95,7 @@ def _prose(text: str) -> Markdown:
 
 
 def describe_file(part: Part) -> str:
-    where = part.get("url") or f"{len(part['raw'].rstrip('=')) * 3 // 4} bytes; --json has them"
+    where = part.get("url") or f"{file_size(part)} bytes; --json has them"
     return one_line(f"File: {markdown.file_name(part)} ({where})")
 
 
