@@ -10,7 +10,7 @@ import anyio
 from protocol.errors import Unavailable
 from supervisor.core.history import Position
 from supervisor.errors import SettingsError
-from supervisor.stores.base import Batch, unavailable
+from supervisor.stores.base import Batch, Store, unavailable
 
 CONNECTIONS = 16
 LAG = 0.02
@@ -27,10 +27,14 @@ class Turnstile:
         self._room = asyncio.Semaphore(CONNECTIONS)
         self._preparing = asyncio.Lock()
 
-    async def open(self, ping: Callable[[], Awaitable[None]]) -> None:
+    async def open(self, store: Store) -> None:
         """Only at start-up is an unusable store a `SettingsError`. Later it is a 503."""
-        with contextlib.suppress(Unavailable):
-            await ping()
+        try:
+            with contextlib.suppress(Unavailable):
+                await store.ping()
+        except BaseException:
+            await store.close()
+            raise
         self._opening = False
 
     @contextlib.asynccontextmanager

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from protocol.errors import Unavailable
+from supervisor.stores import store_at
 from supervisor.stores.base import Batch, Lost
 from supervisor.stores.postgres import link
 from supervisor.stores.shared import CONNECTIONS
@@ -100,6 +101,16 @@ async def test_a_newer_format_is_refused_at_each_write_and_at_start_up(postgres,
     with pytest.raises(ValueError, match="is in format 3"):
         await opened(postgres.url)
     assert not await store.exists("t")
+
+
+async def test_a_store_that_refuses_to_open_keeps_no_connection(postgres, opened):
+    await opened(postgres.url)
+    postgres.sql("UPDATE a2a_supervisor.format SET version = 3")
+    refused = store_at(f"{postgres.url}?application_name=refused", 60)
+    with pytest.raises(ValueError, match="is in format 3"):
+        await refused.open()
+    ours = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'refused'"
+    await until(lambda: not postgres.sql(ours), 5)
 
 
 @pytest.mark.parametrize(

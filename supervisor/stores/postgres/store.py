@@ -40,7 +40,7 @@ class PostgresStore:
         self._link = link.Link(self._url, self._guest)
         self._read, self._write = self._link.read, self._link.write
         self._followers = shared.Followers(self.read, self._heads)
-        await self._link.turnstile.open(self.ping)
+        await self._link.turnstile.open(self)
 
     async def close(self) -> None:
         await self._followers.close()

@@ -35,11 +35,7 @@ class RedisStore:
     async def open(self) -> None:
         self._link = link.Link(self._url, self._guest)
         self._followers = shared.Followers(self.read, self._heads)
-        try:
-            await self._link.turnstile.open(self.ping)
-        except BaseException:
-            await self.close()
-            raise
+        await self._link.turnstile.open(self)
 
     async def close(self) -> None:
         await self._followers.close()
