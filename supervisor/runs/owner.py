@@ -47,7 +47,7 @@ class Owner:
         orders = Orders(self.run, results, place.team.sql, place.settings.limits)
         preparer = Preparer(self.run, place, orders, self._calls.requests, unstored)
         self._executor = Executor(self.journal, place.planner, preparer, self._calls)
-        self._life, self._scope = anyio.CancelScope(), anyio.CancelScope()
+        self._group, self._scope = anyio.create_task_group(), anyio.CancelScope()
         self._stops: dict[str, anyio.Event] = {}
 
     @property
@@ -70,17 +70,16 @@ class Owner:
         """Stop at once. We send no final status and cancel nothing: the run is another's now."""
         self.lost = self.lost or lost
         self.journal.close()
-        self._life.cancel()
+        self._group.cancel_scope.cancel()
 
     async def work(self) -> None:
-        with self._life:
-            async with anyio.create_task_group() as self._group:
-                self._group.start_soon(self._write)
-                try:
-                    await self._attend()
-                    self.on_leave(self)
-                finally:
-                    self.journal.close()
+        async with self._group:
+            self._group.start_soon(self._write)
+            try:
+                await self._attend()
+                self.on_leave(self)
+            finally:
+                self.journal.close()
 
     async def abandon(self) -> None:
         """Stop every member at work on a task that is gone, since no other server can."""
