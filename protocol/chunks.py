@@ -3,9 +3,11 @@
 A frame with anything more in it fails to decode here, and is read by `dialects` instead.
 """
 
+from collections.abc import Iterator
+
 import msgspec
 
-from protocol.models import Artifact, StreamResponse, extend
+from protocol.models import Artifact, Part, StreamResponse
 
 
 class _Exact(msgspec.Struct, forbid_unknown_fields=True, rename="camel", gc=False):
@@ -29,9 +31,18 @@ class Chunk(_Exact):
     append: bool
     last_chunk: bool = False
 
-    def event(self) -> StreamResponse:
+    def is_followed_by(self, later: "Chunk") -> bool:
+        """Whether a later chunk only adds text to this one's artifact."""
+        own, other = self.artifact, later.artifact
+        return later.append and other.artifact_id == own.artifact_id and other.name == own.name
+
+    def event(self, *following: str) -> StreamResponse:
+        """With the texts of chunks that follow it. Its own stays apart, as in `models.extend`."""
         own = self.artifact
-        artifact: Artifact = {"artifactId": own.artifact_id, "parts": [{"text": own.parts[0].text}]}
+        parts: list[Part] = [{"text": own.parts[0].text}]
+        if following:
+            parts.append({"text": "".join(following)})
+        artifact: Artifact = {"artifactId": own.artifact_id, "parts": parts}
         if own.name:
             artifact["name"] = own.name
         return {
@@ -57,20 +68,26 @@ class _Frame(_Exact):
 _decode = msgspec.json.Decoder(_Frame).decode
 
 
-def read_chunk(frame: bytes) -> Chunk | None:
+def read_chunk(frame: bytes) -> Chunk | bytes:
+    """The chunk in a frame, or else the frame itself."""
     try:
         return _decode(frame).result.artifact_update
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
+        return frame
 
 
-def join(earlier: StreamResponse, chunk: Chunk) -> bool:
-    """Add a chunk to the event before it, if that has the same effect as an event of its own."""
-    update, own = earlier.get("artifactUpdate"), chunk.artifact
-    if not (update and chunk.append and update["artifact"]["artifactId"] == own.artifact_id):
-        return False
-    is_tagged = "metadata" in update or "metadata" in update["artifact"]
-    if is_tagged or update["artifact"].get("name", "") != own.name:
-        return False
-    extend(update["artifact"]["parts"], [{"text": own.parts[0].text}])
-    return True
+def joined(frames: list[Chunk | bytes]) -> Iterator[StreamResponse | bytes]:
+    """One event for each run of chunks that follow one another, and other frames as they are."""
+    first: Chunk | None = None
+    following: list[str] = []
+    for frame in frames:
+        if first and isinstance(frame, Chunk) and first.is_followed_by(frame):
+            following.append(frame.artifact.parts[0].text)
+            continue
+        if first:
+            yield first.event(*following)
+        first, following = frame if isinstance(frame, Chunk) else None, []
+        if isinstance(frame, bytes):
+            yield frame
+    if first:
+        yield first.event(*following)

@@ -90,7 +90,7 @@ class Events:
                 raise link_error(error) from None
             self._ended = not received
             frames = self._decoder.feed(received) if received else self._decoder.close()
-            self._take(frames, self.offer if len(frames) == 1 else None)
+            self._take(frames, self.offer if received and len(frames) == 1 else None)
             if frames and len(frames[0]) > _LARGE:  # Other streams have waited; they go first.
                 await anyio.sleep(0.005)
         batch, self._ready = self._ready, []
@@ -119,12 +119,12 @@ class Events:
 
     def _take(self, frames: list[bytes], offer: Offer | None = None) -> None:
         """Parse frames. An error is raised only after the events that came before it."""
-        for frame in frames:
-            if chunk := chunks.read_chunk(frame):
-                if not (
-                    offer(chunk) if offer else self._ready and chunks.join(self._ready[-1], chunk)
-                ):
-                    self._ready.append(chunk.event())
+        read = list(map(chunks.read_chunk, frames))
+        if offer and isinstance(read[0], chunks.Chunk) and offer(read[0]):
+            return
+        for frame in chunks.joined(read):
+            if not isinstance(frame, bytes):
+                self._ready.append(frame)
                 continue
             try:
                 event = read_event(codec.loads(frame, self._limits.json_depth), self._boxed)

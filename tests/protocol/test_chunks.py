@@ -24,12 +24,10 @@ def test_the_fast_path_reads_as_the_general_one_does(updates):
         for u in updates
     )
     frames = [json.dumps({"jsonrpc": "2.0", "id": 1, "result": body}).encode() for body in bodies]
-    joined = []
-    for frame in frames:
-        chunk = chunks.read_chunk(frame)
-        assert bool(chunk) == (b'"data"' not in frame and b"mediaType" not in frame)
-        if not (chunk and joined and chunks.join(joined[-1], chunk)):
-            joined.append(chunk.event() if chunk else read_event(json.loads(frame)))
+    read = list(map(chunks.read_chunk, frames))
+    for frame, found in zip(frames, read, strict=True):
+        assert (found is frame) == (b'"data"' in frame or b"mediaType" in frame)
+    joined = [read_event(json.loads(e)) if isinstance(e, bytes) else e for e in chunks.joined(read)]
     fast, general = ReplyReader(), ReplyReader()
     fast.take(joined)
     general.take([read_event(json.loads(frame)) for frame in frames])

@@ -20,14 +20,14 @@ class Shortcut:
         """False if the chunk must go the long way, after a `settle`."""
         own, first = chunk.artifact, self._first
         if first is None:
-            if not self._reader.shows_as_sent(own.artifact_id, own.name):
+            if not (chunk.append and self._reader.shows_as_sent(own.artifact_id, own.name)):
                 return False
             self._first, self._room = chunk, self._limit - self._reader.size
-        elif own.artifact_id != first.artifact.artifact_id or own.name != first.artifact.name:
+        elif not first.is_followed_by(chunk):
             return False
         text = own.parts[0].text
         self._room -= 4 * len(text)  # At most that many bytes. The reader counts them exactly.
-        if self._room < 0 or self._sending.withdrawn or not (chunk.append and text):
+        if self._room < 0 or self._sending.withdrawn or not text:
             return False
         self._texts.append(text)
         self._sink.show(ev.Chunk, text)
@@ -35,10 +35,9 @@ class Shortcut:
 
     def settle(self) -> bool:
         """Bring the reader up to date. Returns whether it was behind."""
-        first, text = self._first, "".join(self._texts)
+        first, texts = self._first, self._texts
         self._first, self._texts = None, []
-        if first and text:
-            first.artifact.parts[0].text = text
-            self._reader.feed(first.event())
+        if first and texts:
+            self._reader.feed(first.event(*texts[1:]))
             self._reader.drain()  # It has been shown.
-        return bool(text)
+        return bool(texts)

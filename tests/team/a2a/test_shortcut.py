@@ -44,7 +44,7 @@ def read(events, limit):
         [(kind, body)] = event.items()
         result = {kind: {**body, "taskId": "t", "contextId": "c"}}
         frame = json.dumps({"jsonrpc": "2.0", "id": 1, "result": result}).encode()
-        if (plain := chunks.read_chunk(frame)) and shortcut.offer(plain):
+        if (plain := chunks.read_chunk(frame)) is not frame and shortcut.offer(plain):
             short += 1
             continue
         shortcut.settle()
