@@ -137,3 +137,9 @@ def test_a_step_is_named_as_its_workflow_has_it_or_else_by_its_id():
 def test_an_answer_names_the_members_whose_reply_may_be_incomplete():
     cut = {"x": [ev.Reply("o", incomplete=True)], "y": [OK]}
     assert answer.compose(cut, {})["metadata"]["agents_incomplete"] == ["x"]
+
+
+def test_neither_a_row_nor_a_call_with_no_context_changes_the_context_of_its_agent():
+    assert rows(2, ev.Attached("1", "t", "the row's")).steps.contexts == {}
+    run = fold(plan("x", "x"), ev.Attached("1", "t", "its own"), ev.Attached("2", "u", ""))
+    assert run.steps.contexts == {"x": "its own"}

@@ -4,7 +4,7 @@ import pytest
 
 from protocol import codec
 from supervisor.core.sheets import Unreadable
-from supervisor.core.tables import rows_of, shape_of
+from supervisor.core.tables import listing, rows_of, shape_of
 
 TWO = [{"a": 1}, {"b": 2}]
 SHEET = "name,zip,cost,ok\nCafé Zürich,007,1200.5,true\nbar,12,,false\n"
@@ -79,6 +79,8 @@ def test_a_csv_file_reads_the_same_however_it_was_saved(part):
         (["1234567", "12e4567", "a1b2c3d"], ["1234567", "12e4567", "a1b2c3d"]),
         (["+4930123456", "12"], ["+4930123456", "12"]),
         (["NA", "EU"], ["NA", "EU"]),
+        (["1", "many"], [1, "many"]),
+        (["1", "many", "few"], ["1", "many", "few"]),
         (["1" * 30], [int("1" * 30)]),
     ],
 )
@@ -119,3 +121,13 @@ def test_a_shape_is_one_short_line_with_no_values():
 
 def test_the_shape_of_a_large_file_counts_its_lines():
     assert shape_of([file("é,b\n" + "éé,2\n" * 100_000)]) == "about 100000 rows: é, b"
+
+
+def test_a_file_may_have_as_many_columns_as_the_limit_says():
+    line = ",".join(f"c{n}" for n in range(20_000))
+    assert len(rows_of([file(f"{line}\n{line}\n")])[0]) == 20_000
+
+
+def test_a_listing_is_cut_only_where_there_is_more():
+    assert listing(["a"] * 40).endswith("a, a") and listing(["a"] * 41).endswith("a and 1 more")
+    assert listing(["a" * 60, "b" * 61]) == f'{"a" * 60}, "{"b" * 60}…"'

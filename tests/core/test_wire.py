@@ -58,3 +58,14 @@ def test_progress_has_its_time_unless_it_was_stored_without_one():
 def test_a_late_subscriber_learns_which_steps_were_skipped():
     skipped = ev.Settled("ticket", "skipped", "its condition does not hold")
     assert wire.catch_up([((1, 1), skipped)]) == [skipped]
+
+
+def test_a_late_subscriber_gets_no_text_that_was_replaced():
+    events = ev.Chunk("old", "1", "x"), ev.Replace("new", "1", "x"), ev.Chunk("er", "1", "x")
+    entries = [((1, n), event) for n, event in enumerate(events)]
+    assert wire.catch_up(entries) == [ev.Replace("newer", "1", "x")]
+
+
+def test_the_end_of_a_call_says_how_many_agents_have_answered():
+    ended = ev.Ended("1", "x", 1, ev.Reply("ok"))
+    assert about(plan("x", "y"), ev.Started("1", "x"), ended)["sub_agents_completed"] == 1

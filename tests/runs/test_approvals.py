@@ -262,3 +262,23 @@ async def test_characters_that_reorder_or_hide_words_are_spelt_out_and_still_sen
     assert "drop <U+202E>dorp" in text_of(task["status"]["message"])
     await ann.send("yes", taskId=task["id"])
     assert agent.questions == ["drop \u202edorp"]
+
+
+async def test_an_approver_sees_an_earlier_result_that_will_be_sent(world):
+    deploy = {"url": (await world.agent(says("Done."))).url, **SECOND}
+    team = await world.team(AUTH, apps=says(data([{"name": "cart"}])), deploy=deploy)
+    ann, bob = team.using(token="ann"), team.using(token="bob")
+    await ann.send("@apps", contextId="c")
+    task = await ann.send("@deploy these", contextId="c", metadata={"attach": ["apps"]})
+    whole = await (await bob.http("GET", f"/approvals/{task['metadata']['approval']}")).json()
+    assert whole["parts"][1]["data"] == [{"name": "cart"}]
+
+
+async def test_a_stranger_cannot_tell_an_approval_from_one_of_a_task_that_never_was(world):
+    ann, _ = await guarded(world, **SECOND)
+    task, eve = await ann.send("roll back"), ann.using(token="eve")
+    assert task["metadata"]["approval"] == f"{task['id']}.1"
+    for method in ("GET", "POST"):
+        for id_ in (task["metadata"]["approval"], "never.1"):
+            response = await eve.http(method, f"/approvals/{id_}", json={"approve": True})
+            assert (await response.json())["error"]["message"] == f"approval '{id_}' not found"

@@ -177,3 +177,11 @@ async def test_a_question_that_fits_nobody_gets_what_the_team_can_do(world):
 async def test_a_team_of_one_always_gets_the_question(world):
     team = await world.team({"router": "words"}, x=says("mine"))
     assert text_of((await team.stream("sing me a lullaby")).answer) == "mine"
+
+
+async def test_a_bug_of_ours_fails_the_task_and_is_told_only_to_the_log(world, monkeypatch, caplog):
+    monkeypatch.setattr("supervisor.core.answer.compose", lambda *_: 1 / 0)
+    stream = await (await world.team(x=says("ok"))).stream("q")
+    assert (stream.state, stream.last_words) == ("failed", "The supervisor failed; see its log.")
+    assert "Run crashed" in caplog.text and "ZeroDivisionError" in caplog.text
+    caplog.clear()  # Or `world` would fail the test for it.

@@ -1,6 +1,6 @@
 """What is sent is what was approved, and the user's own words to us go no further."""
 
-from tests.support.agent import says, status
+from tests.support.agent import data, says, status
 
 PASSWORD = {"type": "string", "format": "password"}
 
@@ -38,3 +38,12 @@ async def test_a_query_never_gets_a_password_which_its_result_would_store(world)
     flow = {"inputs": {"pin": PASSWORD}, "steps": [{"id": "s", "sql": "SELECT :pin AS pin"}]}
     task = await (await world.team({"workflows": {"w": flow}})).send("@w pin=hunter2")
     assert task["artifacts"] and "hunter2" not in str(task)
+
+
+async def test_data_that_was_only_a_workflows_inputs_goes_to_no_step(world):
+    agent = await world.agent(says("ok"))
+    flow = {"inputs": {"env": {}}, "steps": [{"agent": "x", "ask": "In {env}"}]}
+    team = await world.team({"workflows": {"w": flow}}, x=agent)
+    for given in ({"env": "prod"}, {"env": "prod", "more": 1}):
+        await team.send("@w", data(given))
+    assert [sent["parts"][1:] for sent in agent.messages] == [[], [data(given)]]

@@ -1,10 +1,14 @@
 """What a server keeps of a run that it does not work on, and for how long."""
 
+import asyncio
+import contextlib
+import sqlite3
+
 import pytest
 
 from protocol.models import ACTIVE
 from supervisor.runs import runner
-from tests.support.agent import chunk, never, says, status
+from tests.support.agent import DONE, chunk, never, says, status
 from tests.support.client import state_of
 from tests.support.servers import until
 
@@ -76,3 +80,17 @@ async def test_a_cancel_brings_the_credentials_that_its_agent_needs_to_hear_it(w
     await (await world.team(settings, x=x)).using({"X-Key": "new"}).cancel(task["id"])
     await until(lambda: agent.cancels)
     assert agent.headers[-1]["x-key"] == "new"
+
+
+async def test_a_task_that_cannot_be_read_is_logged_and_the_others_are_recovered(world, logged):
+    go, settings = asyncio.Event(), {"store": str(world.folder / "db")}
+    agent = await world.agent([chunk("a"), go, DONE])
+    team = await world.team(settings, x=agent)
+    spoilt, sound = [(await (await team.open("q")).read_to("x", "a")).task["id"] for _ in "12"]
+    await team.supervisor.aclose()
+    with contextlib.closing(sqlite3.connect(settings["store"], isolation_level=None)) as db:
+        db.execute("UPDATE journal SET events = x'00' WHERE task = (SELECT min(n) FROM tasks)")
+    go.set()
+    team = await world.team(settings, x=agent)
+    await until(lambda: team.reaches(sound, "completed"))
+    assert (await until(lambda: logged("Task cannot be recovered")))[0]["task_id"] == spoilt

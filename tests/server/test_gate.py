@@ -29,6 +29,7 @@ async def test_every_door_needs_a_token(world, route):
     for client in (team, team.using(token="wrong")):
         response = await client.http(*route.split())
         assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+        assert ("jsonrpc" in await response.json()) == (route == "POST /")
     assert (await team.using(token="ann-token").http(*route.split())).status != 401
 
 

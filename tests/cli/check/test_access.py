@@ -36,3 +36,9 @@ async def test_an_issuer_may_name_anyone_but_must_answer(provider):
     )
     down = await row({**provider, "issuer": f"http://127.0.0.1:{free_port()}"}, [])
     assert "FAILED" in down and down.endswith("correct auth.issuer")
+
+
+async def test_an_issuers_keys_must_be_there_to_fetch(issuer):
+    assert "access ok" in await row(issuer.settings, [])
+    issuer.is_up = False
+    assert "FAILED no signing keys at auth.jwks_url" in await row(issuer.settings, [])

@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import jwt
@@ -7,7 +8,7 @@ from starlette.responses import JSONResponse
 
 from supervisor import Supervisor
 from supervisor.errors import SettingsError
-from supervisor.server.auth import jwts
+from supervisor.server.auth import callers, jwts
 from tests.support.agent import says
 
 TOKENS = {"auth": {"tokens": {"ann": "ann-token", "bob": "bob-token"}, "trusted_proxies": ["bob"]}}
@@ -68,6 +69,30 @@ async def test_without_keys_nobody_is_let_in_and_old_keys_outlast_an_outage(
     for issuer.is_up in (False, True, False):
         statuses.append((await client.http("GET", "/team")).status)
     assert (statuses, issuer.fetches) == ([503, 200, 200], 3)
+
+
+async def test_keys_are_fetched_once_and_a_key_that_we_lack_waits_its_turn(
+    world, issuer, monkeypatch
+):
+    team = await world.team({"auth": issuer.settings}, x=says("a"))
+    for _ in "12":
+        assert (await team.using(token=issuer.token()).http("GET", "/team")).ok
+    monkeypatch.setattr(jwts, "_KEYS_PAUSE", 3600)
+    unknown = team.using(token=jwt.encode({}, issuer.key, "PS384", {"kid": "unknown"}))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(unknown.http("GET", "/team"), 0.1)
+    assert (await team.using(token=issuer.token()).http("GET", "/team")).ok and issuer.fetches == 1
+
+
+async def test_groups_beyond_the_limit_are_dropped_with_a_warning(
+    world, issuer, logged, monkeypatch
+):
+    monkeypatch.setattr(callers, "_MAX_GROUPS", 2)
+    team = await world.team({"auth": issuer.settings}, x=says("a"))
+    for groups in (["a", "b"], ["a", "b", "c"]):
+        response = await team.using(token=issuer.token(groups=groups)).http("GET", "/team")
+        assert (await response.json())["groups"] == ["a", "b"]
+    assert logged("A caller has too many groups") == [{"groups": 3, "kept": 2}]
 
 
 async def listed_as(world, auth, entries):
