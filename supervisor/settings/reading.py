@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -75,6 +74,8 @@ def read_text(path: Path) -> str:
 
 
 def _parse(text: str, path: Path) -> Json:
+    import tomllib
+
     try:
         body = tomllib.loads(_PASTED.sub(_as_typed, text))
     except tomllib.TOMLDecodeError as error:

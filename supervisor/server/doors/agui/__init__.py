@@ -19,7 +19,6 @@ from supervisor.core.history import History
 from supervisor.engine import Engine
 from supervisor.runs.tasks import Asker, Tasks
 from supervisor.server.doors import content, leaving, questions
-from supervisor.server.doors.agui.events import Translator
 from supervisor.server.gate import admitted
 
 
@@ -93,6 +92,8 @@ def _reply_parts(waiting: ev.Waiting, payload: Any) -> list[Part]:
 
 
 async def _frames(tasks: Tasks, history: History, asked: Input) -> AsyncGenerator[bytes, None]:
+    from supervisor.server.doors.agui.events import Translator  # Most servers are never asked.
+
     yield frame(_started(asked.ids))
     translator = Translator(history.run, {string(seen, "id") for seen in asked.messages})
     async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:

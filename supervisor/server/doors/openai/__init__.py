@@ -1,49 +1,17 @@
-"""The OpenAI-compatible front door: Chat Completions, for Open WebUI and LibreChat."""
+"""The OpenAI-compatible front door, for Open WebUI and LibreChat."""
 
-import contextlib
-import time
-from collections.abc import AsyncGenerator
-from typing import Any
-
-from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from protocol import params
-from protocol.dialects import obj
-from protocol.errors import A2AError
-from protocol.models import ACTIVE, Json, new_id
-from protocol.responses import (
-    EventStream,
-    HttpLimits,
-    error_response,
-    frame,
-    json_response,
-    read_json,
-)
-from supervisor.core.history import History
-from supervisor.core.run import Run
+from protocol.models import Json
+from protocol.responses import HttpLimits, json_response
 from supervisor.engine import Engine
-from supervisor.runs.tasks import Tasks
-from supervisor.server.doors import leaving
-from supervisor.server.doors.openai import chats, narration, side_requests
-from supervisor.server.gate import admitted
-from supervisor.settings.values import listed
-
-Deltas = AsyncGenerator[Json, None]
-
-_TOKENS = {
-    "prompt_tokens": "input_tokens",
-    "completion_tokens": "output_tokens",
-    "total_tokens": "total_tokens",
-}
 
 
-class Completion(params.Params):
-    messages: params.Items[Json] = Field(min_length=1)
-    stream: bool = False
-    stream_options: Json = {}
-    metadata: Any = None
+async def serve_completion(engine: Engine, limits: HttpLimits, request: Request) -> Response:
+    from supervisor.server.doors.openai import completions  # Most servers are never asked.
+
+    return await completions.serve(engine, limits, request)
 
 
 async def serve_models(engine: Engine, _: Request) -> Response:
@@ -61,91 +29,3 @@ async def serve_model(engine: Engine, request: Request) -> Response:
 def _model(engine: Engine) -> Json:
     about = {"object": "model", "created": 0, "owned_by": "a2a-supervisor"}
     return {"id": engine.settings.name, **about}
-
-
-async def serve_completion(engine: Engine, limits: HttpLimits, request: Request) -> Response:
-    (tasks, asker), settings = admitted(request), engine.settings
-    head = {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": settings.name}
-    run = stop = None
-    try:
-        asked = params.parse(Completion, await read_json(request, limits))
-        if prompt := side_requests.prompt_of(asked.messages):
-            deltas = _just(await side_requests.complete(engine.planner, prompt))
-        else:
-            chat_id = request.headers.get(settings.server.conversation_header, "")
-            chat = chats.Chat(tasks, asker, engine.team, chat_id, asked.messages, _metadata(asked))
-            history, note = await chat.take()
-            deltas, run = _tell(tasks, history, note, mark=not chat_id), history.run
-            stop = leaving.on_close(settings, tasks, asker, run)
-        if asked.stream:
-            return EventStream(_frames(head, deltas, asked, run), limits, on_close=stop)
-        said = [delta async for delta in deltas]
-    except A2AError as error:
-        response = error_response(error, _error(error))
-        if isinstance(error, leaving.Interrupted):  # A proxy's retry would ask the agents again.
-            response.headers["X-Should-Retry"] = "false"
-        return response
-    message = {
-        key: "".join(d.get(key, "") for d in said) for key in ("content", "reasoning_content")
-    }
-    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
-    body = {"object": "chat.completion", "choices": [choice], "usage": _usage(run)}
-    return json_response(head | body)
-
-
-def _metadata(asked: Completion) -> Json:
-    """OpenAI's metadata holds only text, so a list of names has commas."""
-    about = obj(asked.metadata)
-    return about | {key: listed(about[key]) for key in ("agents", "attach") if key in about}
-
-
-async def _just(text: str) -> Deltas:
-    yield {"content": text}
-
-
-async def _tell(tasks: Tasks, history: History, note: str, mark: bool) -> Deltas:
-    """A failed task is content too: clients retry an HTTP error, and would ask the agents again."""
-    run, progress, answer = history.run, narration.Progress(), narration.Content()
-    if note:
-        yield {"content": note}
-    async with contextlib.aclosing(tasks.follow(history, stop_at_question=True)) as batches:
-        async for batch in batches:
-            if told := "".join(text for _, event in batch for text in progress.tell(event)):
-                yield {"reasoning_content": told}
-            if drafted := "".join(answer.tell(event) for _, event in batch):
-                yield {"content": drafted}
-    if run.state in ACTIVE:
-        raise leaving.Interrupted(run)
-    yield {"content": answer.finish(run, chats.marker(run) if mark or run.waiting else "")}
-
-
-async def _frames(
-    head: Json, deltas: Deltas, asked: Completion, run: Run | None
-) -> AsyncGenerator[bytes, None]:
-    head = {**head, "object": "chat.completion.chunk"}
-
-    def chunk(delta: Json, finish: str | None = None) -> bytes:
-        return frame({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
-
-    yield chunk({"role": "assistant"})
-    try:
-        async with contextlib.aclosing(deltas):
-            async for delta in deltas:
-                yield chunk(delta)
-    except A2AError as error:
-        yield frame(_error(error))
-        return
-    yield chunk({}, "stop")
-    if asked.stream_options.get("include_usage"):
-        yield frame({**head, "choices": [], "usage": _usage(run)})
-    yield b"data: [DONE]\n\n"
-
-
-def _usage(run: Run | None) -> Json:
-    spent = obj(run and run.about_answer.get("usage"))
-    return {theirs: spent.get(ours, 0) for theirs, ours in _TOKENS.items()}
-
-
-def _error(error: A2AError) -> Json:
-    kind = "invalid_request_error" if error.wire.http < 500 else "server_error"
-    return {"error": {"message": str(error), "type": kind, "code": error.wire.reason.lower()}}
