@@ -24,7 +24,7 @@ pytestmark = pytest.mark.timeout(900)
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    run("pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
 
 
@@ -32,17 +32,25 @@ def wheel(tmp_path_factory):
 def install(tmp_path, monkeypatch):
     """Installs into a new environment, whose command all processes of the test then use."""
 
-    def into_new_environment(requirement):
+    def into_new_environment(requirement, installer=pip):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
-        pip("--python", tmp_path / "v/bin/python", "install", "--no-compile", requirement)
+        installer(tmp_path / "v/bin/python", requirement)
         program = tmp_path / "v/bin/a2a-supervisor"
         monkeypatch.setattr(servers, "command", lambda *words: [program, *map(str, words)])
 
     return into_new_environment
 
 
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
+def run(module, *arguments):
+    subprocess.run([sys.executable, "-m", module, "--quiet", *arguments], check=True)
+
+
+def pip(python, requirement):
+    run("pip", "--python", python, "install", "--no-compile", requirement)
+
+
+def uv(python, requirement):
+    run("uv", "pip", "install", "--python", python, requirement)
 
 
 async def main_job(world, settings, env=None):
@@ -104,7 +112,8 @@ async def test_the_bare_wheel_does_the_main_job_and_names_each_missing_extra(wor
 
 @pytest.mark.parametrize("extra", [*EXTRAS, "all"])
 async def test_the_wheel_does_the_main_job_with_an_extra(world, install, wheel, request, extra):
-    await asyncio.to_thread(install, f"{wheel}[{extra}]")
+    """pip installs every extra once, in `all`. uv, which is much quicker, installs each alone."""
+    await asyncio.to_thread(install, f"{wheel}[{extra}]", pip if extra == "all" else uv)
     used, settings, env, exports = EXTRAS if extra == "all" else [extra], {}, {}, []
 
     async def collector(scope, receive, send):
