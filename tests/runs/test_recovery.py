@@ -36,7 +36,7 @@ async def test_after_kill_9_each_kind_of_call_is_kept_rejoined_failed_or_asked_a
     assert rest.answer["metadata"]["agents_consulted"] == ["done", "running", "again"]
     assert "outcome unknown" in rest.answer["metadata"]["agents_failed"]["lost"]
     assert [len(agent.messages) for agent in (done, running, lost)] == [1, 1, 1]
-    assert not set(first.ids[1:]) & set(rest.ids[1:])
+    assert not set(first.ids[1:]) & set(rest.ids[1:]) and not rest.progress("draft")
     first.events += rest.events
     assert first.texts == {"done": "kept", "running": "one two", "again": "again"}
     lines = await until(lambda: team.server.logged("Sending multi-agent synthesis (3 agents)"))

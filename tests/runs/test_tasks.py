@@ -1,8 +1,12 @@
-"""What deleting and listing tasks stop at."""
+"""What deleting, listing and following tasks stop at."""
+
+import asyncio
 
 from supervisor.runs import tasks
-from tests.support.agent import chunk, never, says
+from supervisor.stores.sqlite import SqliteStore
+from tests.support.agent import chunk, never, says, status
 from tests.support.client import state_of
+from tests.support.servers import until
 
 
 async def test_a_refused_deletion_cancels_nothing_and_deletes_no_other_task(world):
@@ -24,3 +28,26 @@ async def test_a_page_of_large_tasks_ends_early_and_the_next_goes_on(world, monk
     first = await team.call("ListTasks", {})
     second = await team.call("ListTasks", {"pageToken": first["nextPageToken"]})
     assert [[task["id"] for task in p["tasks"]] for p in (first, second)] == [[newer], [older]]
+
+
+async def test_a_stream_outlasts_looks_at_the_store_that_find_nothing_new(world, monkeypatch):
+    looks = []
+
+    async def read(store, *arguments, wait=False, real=SqliteStore.read):
+        looks.append(wait)
+        return await real(store, *arguments)
+
+    team = await world.team(x=await world.agent([status("input-required", "?")], says("ok")))
+    task = await team.send("q")
+    monkeypatch.setattr(SqliteStore, "read", read)
+    stream = await team.subscribe(task["id"])
+    await until(lambda: looks.count(True) > 1)
+    await team.send("That", taskId=task["id"])
+    assert (await stream.read()).state == "completed"
+
+
+async def test_a_stream_ends_with_no_final_state_when_its_server_stops(world):
+    team = await world.team(x=[chunk("a"), never()])
+    stream = await (await team.open("q")).read_to("x", "a")
+    await team.supervisor.aclose()
+    assert (await asyncio.wait_for(stream.read(), 20)).state == "working"
