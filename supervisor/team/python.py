@@ -127,8 +127,13 @@ def _is_async(function: Function) -> bool:
 
 async def _each_in_thread(pieces: Iterator[object]) -> AsyncGenerator[object, None]:
     end = object()
-    while (piece := await _in_thread(next, pieces, end)) is not end:
-        yield piece
+    try:
+        while (piece := await _in_thread(next, pieces, end)) is not end:
+            yield piece
+    finally:
+        # Left to the collector, its clean-up would run in the event loop, and could block it.
+        if inspect.isgenerator(pieces) and pieces.gi_suspended:
+            await _in_thread(pieces.close)
 
 
 async def _in_thread(function: Callable[..., object], *given: object) -> object:
