@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -51,7 +51,7 @@ def defaults(schema: Json) -> Json:
 
 def in_question(parts: list[Part], schema: Json) -> Json:
     """The values in a question: `env=prod` in its text, then its first DataPart."""
-    return _in_sentence(text_of(parts, "\n"), schema) | first_data(parts)
+    return _typer(schema)(_pairs_in(text_of(parts, "\n"))) | first_data(parts)
 
 
 def in_reply(parts: list[Part], schema: Json) -> Json:
@@ -61,14 +61,15 @@ def in_reply(parts: list[Part], schema: Json) -> Json:
         if (data := obj(codec.loads(text.encode(), 100))).keys() & fields(schema):
             return data
     found: Json = {}
+    as_values = _typer(schema)
     for line in text.splitlines():  # The value of `name: …` may itself hold `env=prod`.
         pairs = _LINE.findall(line)
-        whole = _typed_pairs([(key, value.strip()) for key, _, value in pairs], schema)
-        found |= whole if whole and pairs[0][1] == ":" else _in_sentence(line, schema) or whole
+        whole = as_values([(key, value.strip()) for key, _, value in pairs])
+        found |= whole if whole and pairs[0][1] == ":" else as_values(_pairs_in(line)) or whole
     found |= first_data(parts)
     wanted = required(schema) or list(fields(schema))
     if text and not found and len(wanted) == 1:
-        return _typed_pairs([(wanted[0], text)], schema)
+        return as_values([(wanted[0], text)])
     return found
 
 
@@ -148,15 +149,20 @@ def kinds(field: Json) -> set[str]:
     return {kind for kind in [*own, *inner] if isinstance(kind, str)}
 
 
-def _in_sentence(text: str, schema: Json) -> Json:
-    return _typed_pairs([(key, _unquoted(value)) for key, value in _PAIR.findall(text)], schema)
+def _pairs_in(sentence: str) -> list[tuple[str, str]]:
+    return [(key, _unquoted(value)) for key, value in _PAIR.findall(sentence)]
 
 
-def _typed_pairs(pairs: list[tuple[str, str]], schema: Json) -> Json:
+def _typer(schema: Json) -> Callable[[list[tuple[str, str]]], Json]:
+    """Turns names and values as they were typed into a schema's, which it reads only once."""
     known = fields(schema)
     spelled = {fold(name): name for name in known}
-    named = ((key if key in known else spelled.get(fold(key)), text) for key, text in pairs)
-    return {name: typed(text, known[name]) for name, text in named if name}
+
+    def as_values(pairs: list[tuple[str, str]]) -> Json:
+        named = ((key if key in known else spelled.get(fold(key)), text) for key, text in pairs)
+        return {name: typed(text, known[name]) for name, text in named if name}
+
+    return as_values
 
 
 def _unquoted(text: str) -> str:

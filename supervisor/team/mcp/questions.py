@@ -1,5 +1,6 @@
 """A server's requests for input as one question, and the user's reply as their responses."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,27 +48,28 @@ def responses(asked: list[Part], reply: list[Part]) -> dict[str, types.ElicitRes
     return {
         key: types.ElicitResult(
             action="accept",
-            content={
-                name: marked(values[label])
-                for name in inputs.fields(form)
-                if (label := _label(forms, key, name)) in values
-            },
+            content={name: marked(values[label]) for name, label in own.items() if label in values},
         )
+        for key, own in _labels(forms).items()
+    }
+
+
+def _labels(forms: Mapping[str, Json]) -> dict[str, dict[str, str]]:
+    """Each form's fields as the user sees them: a name that forms share gets its form's key."""
+    uses = Counter(name for form in forms.values() for name in inputs.fields(form))
+    return {
+        key: {name: f"{key}.{name}" if uses[name] > 1 else name for name in inputs.fields(form)}
         for key, form in forms.items()
     }
 
 
-def _label(forms: Mapping[str, Json], key: str, name: str) -> str:
-    is_shared = sum(name in inputs.fields(form) for form in forms.values()) > 1
-    return f"{key}.{name}" if is_shared else name
-
-
 def _merged(forms: Mapping[str, Json]) -> Json:
-    properties, required = {}, []
-    for key, form in forms.items():
-        for name, field in inputs.fields(form).items():
-            properties[label := _label(forms, key, name)] = field
-            required += [label] if name in inputs.required(form) else []
+    properties: Json = {}
+    required = []
+    for key, labels in _labels(forms).items():
+        needed = set(inputs.required(forms[key]))
+        properties |= {labels[name]: field for name, field in inputs.fields(forms[key]).items()}
+        required += [label for name, label in labels.items() if name in needed]
     return {"type": "object", "properties": properties, "required": required}
 
 
