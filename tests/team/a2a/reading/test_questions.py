@@ -113,3 +113,32 @@ def test_kagents_questions_show_their_choices_and_are_answered_in_order():
 def test_an_answer_to_kagents_question_approves_no_tool_beside_it(order):
     asked = [confirmation(DELETE), confirmation(ask_user({"question": "Which env?"}))][::order]
     assert [reply["decision_type"] for reply in answer(asks(closing=asked), "prod")] == ["reject"]
+
+
+def test_google_adk_gets_a_confirmation_for_each_call_that_it_holds():
+    question = asks(closing=[confirmation(DELETE, "adk")])
+    assert text_of(question.shown) == ALLOW
+    for words, confirmed in ("Yes.", True), ("no", False), ("yes, but not web", False):
+        response = {"confirmed": confirmed}
+        shaped = {"id": "f", "name": "adk_request_confirmation", "response": response}
+        assert shape_reply(question.asked * 2, [{"text": words}]) == 2 * [
+            data(shaped, metadata={"adk_type": "function_response"})
+        ]
+
+
+def test_words_are_never_passed_off_as_the_credential_that_google_adk_asks_for():
+    tags = {"adk_type": "function_call", "adk_is_long_running": True}
+    question = asks(closing=[data({"name": "adk_request_credential", "id": "f"}, metadata=tags)])
+    assert answer(question, "done") == [{"text": "done"}]
+
+
+def test_strands_gets_the_reply_for_each_of_its_interrupts():
+    interrupts = [{"interruptId": "i"}, {"name": "with no id"}, {"interruptId": "j"}]
+    assert answer(asks(closing=["Which?", data({"interrupts": interrupts})]), "north") == [
+        {"interruptResponse": {"interruptId": id_, "response": "north"}} for id_ in "ij"
+    ]
+
+
+def test_a_reply_that_has_data_of_its_own_is_not_reshaped():
+    question = asks(closing=[confirmation(DELETE, "adk")])
+    assert answer(question, "yes", data({"mine": 1})) == [{"text": "yes"}, {"mine": 1}]
