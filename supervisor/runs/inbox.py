@@ -2,7 +2,7 @@
 
 from protocol import errors
 from protocol.models import TERMINAL, Json
-from supervisor.core import approvals
+from supervisor.core import approvals, previews
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
 from supervisor.core.history import History
@@ -40,7 +40,7 @@ class Inbox:
         run = (await self._history(approval_id)).run
         state, approval = _find(run, caller, approval_id)
         message = run.approvals[approval_id].parts
-        about = {**approvals.listing(run, approval), **message[1]["data"], "message": message}
+        about = {**previews.listing(run, approval), **message[1]["data"], "message": message}
         about["may_approve"] = approvals.may_approve(caller, run.accepted.caller, approval.rule)
         about["state"] = _state(run, state)
         if state.decision:

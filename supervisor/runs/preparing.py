@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import anyio
 
 from protocol.models import Json, State
-from supervisor.core import approvals, forms, inputs, passwords
+from supervisor.core import approvals, forms, inputs, passwords, previews
 from supervisor.core import events as ev
 from supervisor.core.markdown import escape
 from supervisor.core.run import Run
@@ -154,7 +154,7 @@ class Preparer:
             member.options.attach_as == "text",
         )
         own = self._requests.user_parts(state, member)
-        shown = approvals.shown(run, state, approval, own, attached)
+        shown = previews.shown(run, state, approval, own, attached)
         return ev.Paused("", State.INPUT_REQUIRED, [], shown, [], "approval", state.id, approval)
 
     def _lost_passwords(self, state: StepState) -> ev.Paused | None:

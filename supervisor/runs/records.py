@@ -7,7 +7,7 @@ import msgspec
 from protocol import codec
 from protocol.errors import TaskNotFound
 from protocol.models import Json, Task
-from supervisor.core import approvals
+from supervisor.core import approvals, previews
 from supervisor.core import events as ev
 from supervisor.core.history import Entry, Position, task_of
 from supervisor.core.run import Known, Run, Turn
@@ -48,7 +48,7 @@ def record_of(run: Run) -> Record:
         del task["history"]
     summary = Summary(task, turn := run.turn())
     if run.pause and (approval := run.pause.approval):
-        summary.approval = OpenApproval(approval.rule, approvals.listing(run, approval))
+        summary.approval = OpenApproval(approval.rule, previews.listing(run, approval))
     ids = run.id, run.accepted.caller.id, run.context_id
     about = codec.dumps(summary), approvals.deciders(run), turn.question[:TITLE]
     return Record(*ids, run.state, int(run.updated * 1e6), *about)

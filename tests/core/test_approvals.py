@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from supervisor.core import approvals
+from supervisor.core import approvals, previews
 from supervisor.core import events as ev
 from supervisor.core.caller import Caller
 from supervisor.errors import Conflict
@@ -23,7 +23,7 @@ def asking(*orders, rule=None, metadata=None, at=0, **options):
 
 def words(run, approval, own=(), attached=None):
     state = run.steps.by_id["x"]
-    return approvals.shown(run, state, approval, list(own), attached or {})[0]["text"].split("\n\n")
+    return previews.shown(run, state, approval, list(own), attached or {})[0]["text"].split("\n\n")
 
 
 def test_without_approvers_the_tasks_caller_alone_may_approve():
@@ -79,14 +79,14 @@ def test_asking_again_does_not_put_off_the_deadline():
     run, approval = asking(ev.Order(), rule=ev.Rule([], 60), at=1000)
     run.apply(waits(run.pause, at=1030)[1])
     assert approvals.deadline(run) == 1060
-    assert approvals.listing(run, approval)["expires"].startswith("1970-01-01T00:17:40")
+    assert previews.listing(run, approval)["expires"].startswith("1970-01-01T00:17:40")
 
 
 def test_a_long_reason_is_cut_and_an_inbox_lists_the_tool_and_the_questions_start():
     run, approval = asking(ev.Order("q" * 999, "drop"))
-    assert approvals.listing(run, approval)["tool"] == "drop"
+    assert previews.listing(run, approval)["tool"] == "drop"
     assert approvals.decide(run, ev.Rule(), ANN, False, "r" * 9999).reason == "r" * 1000
-    assert approvals.listing(run, approval)["question"] == "q" * 200
+    assert previews.listing(run, approval)["question"] == "q" * 200
 
 
 def test_the_words_list_each_call_with_its_arguments_and_all_that_goes_along():

@@ -1,14 +1,14 @@
 """What `approvals.notify` is sent when an approval opens."""
 
 from protocol import codec
-from supervisor.core import approvals
+from supervisor.core import previews
 from supervisor.core.events import Approval
 from supervisor.core.run import Run
 from supervisor.settings.schema import ServerSettings
 
 
 def notice(run: Run, approval: Approval, server: ServerSettings) -> bytes:
-    about = approvals.listing(run, approval)
+    about = previews.listing(run, approval)
     home = server.public_url or f"http://{server.host}:{server.port}"
     link = f"{home}/#/approvals/{approval.id}"
     target = ".".join(filter(None, [about["agent"], about["tool"]]))

@@ -1,0 +1,97 @@
+"""What a person is shown of an approval: its line in an inbox, and all that would be sent."""
+
+import re
+from collections.abc import Iterator
+
+from protocol import codec
+from protocol.models import Json, Part, file_size, is_prose, media_type, text_of, timestamp
+from supervisor.core import events as ev
+from supervisor.core.approvals import who
+from supervisor.core.markdown import escape, pretty
+from supervisor.core.run import Run
+from supervisor.core.sections import fenced
+from supervisor.core.steps import StepState
+from supervisor.core.tables import shape_of
+
+Attached = dict[str, list[Part]]
+
+_UNSEEN = re.compile("[\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+"""Characters that reorder a line or hide words in it, which an approver must be able to see."""
+
+
+def listing(run: Run, approval: ev.Approval) -> Json:
+    """What an inbox shows of it: nothing large."""
+    opened = run.approvals[approval.id]
+    orders = [call.order for call in run.steps.by_id[opened.step].calls]
+    within = approval.rule.within
+    return {
+        "id": approval.id,
+        "agent": opened.agent,
+        "tool": orders[0].tool or None,
+        "caller": run.accepted.caller.label,
+        "step": opened.step,
+        "question": (run.question if orders[0].text is None else orders[0].text)[:200],
+        "calls": len(orders),
+        "approvers": _approvers(approval.rule),
+        "opened": timestamp(opened.at),
+        "expires": None if within is None else timestamp(opened.at + within),
+    }
+
+
+def shown(
+    run: Run, state: StepState, approval: ev.Approval, own: list[Part], attached: Attached
+) -> list[Part]:
+    """All that a step's calls will send, in words and as data. `own` are the user's parts."""
+    agent, orders = state.step.agent, [call.order for call in state.calls]
+    calls = [
+        {"question": run.question if o.text is None else o.text, "arguments": o.arguments}
+        for o in orders
+    ]
+    data: Json = {"agent": agent, "tool": orders[0].tool or None, **calls[0]}
+    data |= {"attach": list(orders[0].attach.values()), "metadata": approval.metadata}
+    data |= {"user_parts": list(map(_outline, own)), "approvers": _approvers(approval.rule)}
+    if state.step.for_each:
+        data["calls"] = calls
+    text = "\n\n".join(_words(data, calls, approval.rule, attached))
+    return [{"text": _UNSEEN.sub(lambda mark: f"<U+{ord(mark[0]):04X}>", text)}, {"data": data}]
+
+
+def _words(data: Json, calls: list[Json], rule: ev.Rule, attached: Attached) -> Iterator[str]:
+    """Whatever a user or an agent wrote is fenced, so that it cannot pass for our own words."""
+    target = escape(".".join(filter(None, [data["agent"], data["tool"]])))
+    count = "this call" if len(calls) == 1 else f"these {len(calls)} calls"
+    yield f"Approve {count} to {target}?"
+    for call in calls:
+        if call["question"]:
+            yield fenced(call["question"], "text")
+        if call["arguments"] is not None:
+            yield fenced(pretty(call["arguments"]), "json")
+    for name, parts in zip(data["attach"], attached.values(), strict=True):
+        yield f"With the result {escape(name)}: {escape(_content(parts))}."
+    if data["user_parts"]:
+        names = (f"{p['filename'] or p['kind']} ({p['size']} bytes)" for p in data["user_parts"])
+        yield f"With the user's {escape(', '.join(names))}."
+    if data["metadata"]:
+        yield f"With this metadata:\n\n{fenced(pretty(data['metadata']), 'json')}"
+    if rule.approvers:
+        yield f"It waits for {escape(who(rule))}. Reply no to withdraw it."
+    else:
+        yield "Reply yes or no."
+
+
+def _content(parts: list[Part]) -> str:
+    """The rows' count and columns, or for a `for_each` only how much there is."""
+    rich = [part for part in parts if not is_prose(part)]
+    if sum("data" in part for part in rich) > 1:
+        return f"{len(parts)} parts"
+    return shape_of(parts) if rich else f"{len(text_of(parts))} characters of text"
+
+
+def _outline(part: Part) -> Json:
+    kind = "data" if "data" in part else "file"
+    size = file_size(part) if "raw" in part else len(codec.dumps(part.get("data", part)))
+    return {"kind": kind, "filename": part.get("filename"), "type": media_type(part), "size": size}
+
+
+def _approvers(rule: ev.Rule) -> list[str]:
+    return list(dict.fromkeys(name for own in rule.approvers for name in own))
