@@ -144,6 +144,10 @@ class File:
                 self.erase(db)
 
 
+def is_locked(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
 def _inode(path: str) -> int | None:
     try:
         return os.stat(path).st_ino
@@ -161,7 +165,7 @@ def _lock(path: Path) -> Db:
         )
         held.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
     except (OSError, sqlite3.Error) as error:
-        if "locked" in str(error):
+        if is_locked(error):
             advice = "give each server its own file, or use PostgreSQL or Redis for replicas"
             raise SettingsError(f"store: another server is using {path}; {advice}") from None
         raise SettingsError(f"store: cannot open {path}: {error}") from None

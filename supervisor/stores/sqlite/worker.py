@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from supervisor.stores.base import unavailable
-from supervisor.stores.sqlite.file import File
+from supervisor.stores.sqlite.file import File, is_locked
 from supervisor.stores.sqlite.schema import check_writable
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Worker:
         try:
             results = self._attempt(jobs)
         except Exception as error:
-            if len(jobs) > 1 and "locked" not in str(error):
+            if len(jobs) > 1 and not is_locked(error):
                 for job in jobs:  # One that cannot be done must not take the others with it.
                     self._finish([job])
                 return
