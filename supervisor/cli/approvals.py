@@ -7,6 +7,7 @@ from protocol.models import Json, text_of
 from supervisor.cli.remote import RemoteSupervisor
 from supervisor.cli.terminal import columns, one_line, printable, printable_json
 from supervisor.core import markdown
+from supervisor.core.names import with_tool
 from supervisor.errors import SettingsError
 
 
@@ -31,7 +32,7 @@ def run(
 def _listed(approvals: list[Json]) -> str:
     rows = [["approval", "opened", "caller", "call", "question"]]
     for own in approvals:
-        call = ".".join(filter(None, [own["agent"], own["tool"]]))
+        call = with_tool(own["agent"], own["tool"])
         about = [own["id"], own["opened"][:19] + "Z", own["caller"], call]
         rows.append([*about, one_line(own["question"])[:60]])
     return columns(rows) if approvals else "Nothing waits for your approval."

@@ -32,3 +32,8 @@ def distinct(names: Sequence[str]) -> list[str]:
         return found
 
     return list(map(numbered, names))
+
+
+def with_tool(member: str, tool: str | None) -> str:
+    """`NAME.TOOL`, or with no tool the member's name alone."""
+    return f"{member}.{tool}" if tool else member

@@ -8,6 +8,7 @@ from protocol.models import Json, Part, file_size, is_prose, media_type, text_of
 from supervisor.core import events as ev
 from supervisor.core.approvals import who
 from supervisor.core.markdown import escape, pretty
+from supervisor.core.names import with_tool
 from supervisor.core.run import Run
 from supervisor.core.sections import fenced
 from supervisor.core.steps import StepState
@@ -58,7 +59,7 @@ def shown(
 
 def _words(data: Json, calls: list[Json], rule: ev.Rule, attached: Attached) -> Iterator[str]:
     """Whatever a user or an agent wrote is fenced, so that it cannot pass for our own words."""
-    target = escape(".".join(filter(None, [data["agent"], data["tool"]])))
+    target = escape(with_tool(data["agent"], data["tool"]))
     count = "this call" if len(calls) == 1 else f"these {len(calls)} calls"
     yield f"Approve {count} to {target}?"
     for call in calls:

@@ -62,10 +62,6 @@ def waits(history: History) -> Iterator[Wait]:
         yield opened
 
 
-def target(agent: str, tool: str) -> str:
-    return f"{agent}.{tool}" if tool else agent
-
-
 def question_of(run: Run, call: Call) -> str:
     return run.question if call.order.text is None else call.order.text
 

@@ -10,6 +10,7 @@ from protocol.models import Json, Part, file_size, is_prose, media_type, text_of
 from supervisor.core import events as ev
 from supervisor.core import tables
 from supervisor.core.history import History
+from supervisor.core.names import with_tool
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
 from supervisor.explain import account
@@ -92,7 +93,7 @@ def _line(run: Run, event: ev.Change) -> tuple[str, str] | None:
 
 
 def _who(call: Call) -> str:
-    agent = account.target(call.agent, call.order.tool)
+    agent = with_tool(call.agent, call.order.tool)
     step = f", step {call.step.name}" if call.step.name else ""
     return f"{agent}, call {call.id}{step}" + (f", row {call.row}" if call.row else "")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from protocol.models import Json
 from supervisor.core.events import Planned, Step
-from supervisor.core.names import fold
+from supervisor.core.names import fold, with_tool
 from supervisor.core.run import Run
 from supervisor.core.steps import StepState, identifier
 from supervisor.observe import logs
@@ -92,7 +92,7 @@ def asked_in(run: Run, plan: Planned) -> Iterator[tuple[Step, list[StepState]]]:
         groups.setdefault(state.step.flow or state, []).append(state)
     for group in groups.values():
         first = group[0].step
-        target = f"{first.agent}.{first.tool}" if first.tool else first.agent
+        target = with_tool(first.agent, first.tool)
         step = Step(target, first.text, first.tool_call, arguments=first.arguments)
         if flow := run.steps.flows.get(first.flow):
             step = Step(flow.name, flow.text, first.tool_call, arguments=flow.given)

@@ -6,6 +6,7 @@ from itertools import islice
 from protocol.errors import InvalidParams
 from protocol.models import Message, text_of
 from supervisor.core.caller import Caller
+from supervisor.core.names import with_tool
 from supervisor.team.sql.member import MENTION
 from supervisor.team.team import Team
 
@@ -36,7 +37,7 @@ def named_in(team: Team, message: Message, caller: Caller) -> tuple[list[str], l
         if member is team.sql and not listed:  # It takes a query, so it must open the text.
             continue
         if member and member.admits(caller):
-            found.append(f"{member.name}.{tool}" if tool else member.name)
+            found.append(with_tool(member.name, tool))
         elif listed:
             known = ", ".join(member.name for member in team.open_to(caller))
             raise InvalidParams(f"unknown agent {name[:100]!r}; known agents: {known}")

@@ -3,6 +3,7 @@
 from supervisor.cli.terminal import columns, one_line
 from supervisor.core import approvals
 from supervisor.core.events import Rule, Step
+from supervisor.core.names import with_tool
 from supervisor.team.member import Procedure
 from supervisor.team.team import Team
 
@@ -10,7 +11,7 @@ from supervisor.team.team import Team
 def outline(name: str, procedure: Procedure, team: Team) -> str:
     rows = [["step", "asks", "waits for", "notes"]]
     for step in procedure.steps:
-        target = ".".join(filter(None, [step.agent, step.tool]))
+        target = with_tool(step.agent, step.tool)
         notes = "; ".join(str(note) for note in [*_notes(step), _stop(step, team)] if note)
         rows.append([step.name, target, ", ".join(step.after) or "nothing", notes])
     fields = procedure.schema["properties"]

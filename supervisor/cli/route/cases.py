@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protocol.dialects import obj
-from supervisor.core.names import fold
+from supervisor.core.names import fold, with_tool
 from supervisor.errors import SettingsError
 from supervisor.settings import reading
 from supervisor.settings.values import suggest
@@ -75,7 +75,7 @@ def _agents(names: Any, team: Team) -> frozenset[str]:
         if not agent:
             hint = suggest(name, [agent.name for agent in team])
             raise ValueError(f"agents: unknown agent {name!r}; {hint}")
-        agents.add(f"{agent.name}.{tool}" if tool else agent.name)
+        agents.add(with_tool(agent.name, tool))
     return frozenset(agents)
 
 

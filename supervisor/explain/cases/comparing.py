@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from protocol import codec
 from protocol.models import text_of
-from supervisor.core.names import fold
+from supervisor.core.names import fold, with_tool
 from supervisor.core.run import Run
 from supervisor.core.steps import Call
 from supervisor.explain import account
@@ -48,8 +48,8 @@ def _calls(wanted: Sequence[CallCase], run: Run) -> Iterator[Difference]:
             has_extra = True
     if missing or has_extra:
         asked = [call for call in account.made(run) if call.id not in unlisted]
-        got = ", ".join(account.target(call.agent, call.order.tool) for call in asked) or "nobody"
-        expected = ", ".join(account.target(own.agent, own.tool) for own in wanted) or "nobody"
+        got = ", ".join(with_tool(call.agent, call.order.tool) for call in asked) or "nobody"
+        expected = ", ".join(with_tool(own.agent, own.tool) for own in wanted) or "nobody"
         yield Difference("who is asked", expected, f"{got} ({_why(run)})")
 
 
@@ -68,9 +68,7 @@ def _why(run: Run) -> str:
 
 
 def _call(own: CallCase, call: Call, run: Run) -> Iterator[Difference]:
-    name = (
-        f"step {call.step.name}" if call.step.name else account.target(call.agent, call.order.tool)
-    )
+    name = f"step {call.step.name}" if call.step.name else with_tool(call.agent, call.order.tool)
     question, error = account.question_of(run, call), call.ended and call.ended.error
     if absent := lacking(own.question_has, question):
         yield Difference(f"{name}: question", f"to have {shown(absent)}", shown(question))

@@ -3,6 +3,7 @@
 from protocol import codec
 from supervisor.core import previews
 from supervisor.core.events import Approval
+from supervisor.core.names import with_tool
 from supervisor.core.run import Run
 from supervisor.settings.schema import ServerSettings
 
@@ -11,7 +12,7 @@ def notice(run: Run, approval: Approval, server: ServerSettings) -> bytes:
     about = previews.listing(run, approval)
     home = server.public_url or f"http://{server.host}:{server.port}"
     link = f"{home}/#/approvals/{approval.id}"
-    target = ".".join(filter(None, [about["agent"], about["tool"]]))
+    target = with_tool(about["agent"], about["tool"])
     what = f": {_quoted(about['question'])}" if about["question"] else ""
     text = f"{_quoted(about['caller'])} wants to call {_quoted(target)}{what}\nDecide at {link}"
     return codec.dumps({"text": text, "link": link, "approval": about})

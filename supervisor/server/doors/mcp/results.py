@@ -9,6 +9,7 @@ from protocol.dialects import obj
 from protocol.models import ACTIVE, Json, Part, State, is_plain_data, media_type, text_of
 from supervisor.core import events as ev
 from supervisor.core import forms, inputs, markdown, passwords
+from supervisor.core.names import with_tool
 from supervisor.core.run import Run
 from supervisor.server.doors.questions import DECISION
 
@@ -65,7 +66,7 @@ def call(run: Run) -> str:
     """What waits for approval, in a line for the client's own confirmation to show."""
     assert run.pause
     about = inputs.first_data(run.pause.shown)
-    target = ".".join(filter(None, [about["agent"], about["tool"]]))
+    target = with_tool(about["agent"], about["tool"])
     count = f" ({len(about['calls'])} calls)" if "calls" in about else ""
     values = " ".join(f"{k}={markdown.cell(v)}" for k, v in obj(about["arguments"]).items())
     line = " ".join(f"{target}{count}: {about['question']} {values}".split())

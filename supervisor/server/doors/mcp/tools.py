@@ -9,7 +9,7 @@ from pydantic import Field
 
 from protocol import params
 from protocol.models import Json
-from supervisor.core.names import distinct
+from supervisor.core.names import distinct, with_tool
 from supervisor.team.member import Member
 
 _QUESTION = {"type": "string", "description": "The question, or the reply to a question back"}
@@ -62,7 +62,7 @@ def read(member: Member | None, arguments: Json) -> Asked:
         arguments = {"question": member.name, **rest, "data": data or None}
     asked = params.parse(Asked, arguments)
     if member:
-        asked.agents = [f"{member.name}.{asked.tool}" if asked.tool else member.name]
+        asked.agents = [with_tool(member.name, asked.tool)]
         asked.question = asked.question or asked.tool
     return asked
 
