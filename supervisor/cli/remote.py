@@ -55,7 +55,7 @@ class RemoteSupervisor:
         body = {"parts": question, "contextId": context_id, "taskId": task_id, "metadata": about}
         message = params.user_message(**codec.mend(body))
         self._task_id = self._last_id = ""
-        self._give_up, self._is_reached = time.monotonic() + _START_UP, False
+        self._away_since, self._is_reached = 0.0, False
         self._session = new_session()
         try:
             async with contextlib.aclosing(self._progress(message)) as updates:
@@ -93,7 +93,7 @@ class RemoteSupervisor:
             try:
                 with await self._connect(message) as events:
                     async for batch in events:
-                        self._be_patient()
+                        self._note_contact()
                         self._last_id = events.last_id or self._last_id
                         for event in batch:
                             if update := update_of(event):
@@ -125,7 +125,7 @@ class RemoteSupervisor:
         return await self._client({"Idempotency-Key": message["messageId"]}).send(message, True)
 
     async def _task(self) -> Task:
-        self._be_patient()
+        self._note_contact()
         while True:
             try:
                 with await self._client().get(self._task_id) as events:
@@ -133,14 +133,16 @@ class RemoteSupervisor:
             except (errors.LinkError, errors.Unavailable) as error:
                 await self._pause_after(error)
 
-    def _be_patient(self) -> None:
-        self._give_up, self._is_reached = time.monotonic() + _PATIENCE, True
+    def _note_contact(self) -> None:
+        self._away_since, self._is_reached = 0.0, True
 
     async def _pause_after(self, error: errors.A2AError) -> None:
         """Wait to try again, or raise the error if the server has been away too long."""
         if not (self._is_reached or isinstance(error, errors.Unreachable)):
-            self._be_patient()
-        if time.monotonic() > self._give_up:
+            self._note_contact()
+        # From the fault, and not from the last event: an agent may be silent for minutes.
+        self._away_since = self._away_since or time.monotonic()
+        if time.monotonic() - self._away_since > (_PATIENCE if self._is_reached else _START_UP):
             raise error if self._is_reached else errors.Unreachable(f"{error}; {_IS_IT_UP}")
         await anyio.sleep(0.2)
 
