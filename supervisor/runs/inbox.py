@@ -9,7 +9,7 @@ from supervisor.core.history import History
 from supervisor.core.run import Run
 from supervisor.core.steps import StepState
 from supervisor.errors import CallError, Conflict
-from supervisor.runs import recalling, records
+from supervisor.runs import records
 from supervisor.runs.intake import Asker, Intake
 from supervisor.runs.requests import Requests
 from supervisor.runs.results import Results
@@ -45,7 +45,6 @@ class Inbox:
         about["state"] = _state(run, state)
         if state.decision:
             about |= {"by": state.decision.by, "reason": state.decision.reason}
-        await recalling.turns(self._store, run)
         requests = Requests(run, self._team, Results(self._store, run), Unstored())
         try:
             return about | {"parts": await requests.preview(state)}
