@@ -32,3 +32,12 @@ def test_the_fast_path_reads_as_the_general_one_does(updates):
     fast.take(joined)
     general.take([read_event(json.loads(frame)) for frame in frames])
     assert fast.reply() == general.reply()
+
+
+def test_chunks_that_came_together_are_read_as_those_that_came_apart():
+    begun = [artifact("log", name="tool_output"), artifact("One", append=True, name="reply")]
+    reader = ReplyReader()
+    for event in [*begun, artifact(" two", " three", append=True)]:
+        reader.feed(read_event(event))
+        reader.drain()
+    assert reader.reply().text == "One two three"

@@ -20,7 +20,7 @@ EVENTS = st.one_of(
         TEXTS | st.sampled_from([data(1), {"text": "c", "mediaType": "text/x-c"}]),
         id=st.sampled_from("a2"),
         append=st.booleans(),
-        name=st.sampled_from(["", "streaming_result", "tool_output", "final_result"]),
+        name=st.sampled_from(["", "reply", "streaming_result", "tool_output", "final_result"]),
     ),
     st.builds(status, st.sampled_from(["working", "input-required"]), TEXTS),
     st.just(CUT),
@@ -72,3 +72,9 @@ async def test_tokens_one_at_a_time_are_each_shown_and_cannot_pass_the_limit(wor
     assert text_of(stream.answer) == stream.texts["x"] == "".join(f"{n:09} " for n in range(30))
     small = await world.team({"limits": {"reply_size": 200}}, x=[*tokens, 60, DONE])
     assert "over the limit of 200 bytes" in (await small.stream("q")).last_words
+
+
+def test_tokens_that_were_shown_stay_in_the_reply_whatever_their_artifact_was_first_named():
+    begun = [artifact("log", name="tool_output"), artifact("One", append=True, name="reply")]
+    (_, reply, *_), short = read([*begun, chunk(" two"), chunk(" three")], limit=2**20)
+    assert (reply.text, short) == ("One two three", 2)

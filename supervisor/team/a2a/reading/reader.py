@@ -178,9 +178,9 @@ class ReplyReader:
             append, name = append or known["artifactId"] != key, name or known.get("name", "")
         is_plain = append and not (about or "metadata" in artifact or self._gap.is_open)
         is_tail = known and known is self._live.tail and name == known.get("name", "")
-        if known and is_plain and is_tail and _is_one_chunk(parts):
+        if known and is_plain and is_tail and parts and all(map(_is_bare_text, parts)):
             self._made.append(known, parts)  # Nearly every event of a streamed reply.
-            self._live.grew(known, parts[0]["text"])
+            self._live.grew(known, text_of(parts, ""))
             return
         if name == quirks.ERROR_NAME:
             self._error = text_of(parts, "") or "it reported an error"
@@ -325,8 +325,8 @@ class ReplyReader:
         return ranking.best_text(standing, self._made_before, closing, said, self._updates)
 
 
-def _is_one_chunk(parts: list[Part]) -> bool:
-    return len(parts) == 1 == len(parts[0]) and "text" in parts[0]
+def _is_bare_text(part: Part) -> bool:
+    return len(part) == 1 and "text" in part
 
 
 def _mark(message: Message) -> int:
