@@ -28,7 +28,7 @@ class Chunk(_Exact):
     task_id: str
     context_id: str
     artifact: _Artifact
-    append: bool
+    append: bool = False
     last_chunk: bool = False
 
     def is_followed_by(self, later: "Chunk") -> bool:

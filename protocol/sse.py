@@ -31,10 +31,11 @@ class Decoder:
             received = received.removeprefix(b"\n")
         self._after_cr = received.endswith(b"\r")
         lines = received.splitlines()
-        is_one_event = len(lines) == 2 and not lines[1] and lines[0][:6] == b"data: "
-        if is_one_event and not (self._line or self._data or self._id):  # As most tokens come.
-            self._check(len(lines[0]))
-            return [lines[0][6:]]
+        if not (self._line or self._data or self._id or any(lines[1::2])):
+            # Most reads are whole events, each one line of data and a blank one.
+            events = [line[6:] for line in lines[::2] if line[:6] == b"data: "]
+            if 2 * len(events) == len(lines) and len(received) <= self._max_event:
+                return events
         rest = lines.pop() if lines and not received.endswith((b"\n", b"\r")) else b""
         if self._line and lines:
             lines[0] = b"".join((self._line, lines[0]))
