@@ -171,7 +171,6 @@ class Owner:
 
     async def _rest(self) -> None:
         """Leave the task to the store, once its members are stopped and its webhooks called."""
-        await self.journal.commit()  # Only now do we know that a cancel won.
         self._stop_members()
         for stopped in list(self._stops.values()):
             await stopped.wait()
@@ -190,7 +189,7 @@ class Owner:
 
     async def _stop(self, call: str) -> None:
         with contextlib.suppress(Lost):
-            await self.journal.commit()  # A server that has lost the run must touch nothing.
+            await self.journal.commit()  # Only now do we know that the run is ours to stop.
             self.journal.emit(ev.Stopped(call, await self._calls.stop(self.run.calls[call])))
         self._stops.pop(call).set()
 

@@ -94,3 +94,20 @@ async def test_a_task_that_cannot_be_read_is_logged_and_the_others_are_recovered
     team = await world.team(settings, x=agent)
     await until(lambda: team.reaches(sound, "completed"))
     assert (await until(lambda: logged("Task cannot be recovered")))[0]["task_id"] == spoilt
+
+
+async def test_a_server_that_has_lost_a_run_stops_working_on_it(world):
+    began, ended = asyncio.Event(), asyncio.Event()
+
+    async def works(question):
+        try:
+            began.set()
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    team = await world.team({"server": {"lease": 0.2}}, x=works)
+    task = (await team.open("q")).task
+    await began.wait()
+    await team.supervisor._engine._store.claim(task["id"], ACTIVE)
+    await asyncio.wait_for(ended.wait(), 10)

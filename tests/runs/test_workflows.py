@@ -260,3 +260,18 @@ def test_a_mistake_names_the_workflow_the_step_and_the_nearest_word(step, messag
         steps = [{"id": "first", "agent": "echo"}, step]
         Supervisor([echo]).add_workflow("w", steps, inputs={"env": {}})
     assert message in str(caught.value)
+
+
+async def test_a_step_that_waits_for_two_does_not_start_when_the_first_ends(world):
+    slow, last = (
+        await world.agent([go := asyncio.Event(), *says("b")]),
+        await world.agent(says("c")),
+    )
+    steps = [{"agent": "a"}, {"agent": "b", "after": []}, {"agent": "c", "after": ["a", "b"]}]
+    team = await world.team({"workflows": {"w": {"steps": steps}}}, a=says("a"), b=slow, c=last)
+    stream = await (await team.open("@w")).read(lambda stream: stream.progress("completed"))
+    go.set()
+    order = [
+        (e["event"], e["step"]) for e in (await stream.read()).progress("started", "completed")
+    ]
+    assert order.index(("completed", "b")) < order.index(("started", "c"))
