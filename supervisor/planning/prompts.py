@@ -7,6 +7,7 @@ from typing import Any
 from protocol import codec
 from protocol.models import Part, is_prose, media_type
 from supervisor.core import tables
+from supervisor.core.events import Reply, Step
 from supervisor.core.run import Known, Run, Turn
 from supervisor.core.steps import StepState
 from supervisor.settings.schema import ModelSettings
@@ -97,6 +98,17 @@ def outcome(states: Sequence[StepState], preview: int) -> str:
 def answers(run: Run, preview: int) -> str:
     shown = [state for state in run.steps if state.step.show or state.outcome == "failed"]
     return f"The user's request:\n{request(run, preview)}\n\n{_by_step(shown, preview)}"
+
+
+def about_result(step: Step, reply: Reply, preview: int) -> Known:
+    """What later turns may tell a model of a result."""
+    shape = tables.shape_of(reply.parts) if reply.parts else _TEXT_ONLY
+    found = Known(step.agent, f"in part, {shape}" if step.for_each else shape)
+    if reply.parts:
+        values = (p.get("data", p.get("text")) for p in reply.parts if not is_prose(p))
+        sample = codec.dumps(next(values, None))[:preview] if preview else b""
+        found.sample, found.attached = sample.decode(errors="ignore"), attachments(reply.parts, 0)
+    return found
 
 
 def attachments(parts: list[Part], preview: int) -> list[str]:

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from protocol import codec
-from protocol.models import TERMINAL, Json, Part, is_prose
+from protocol.models import TERMINAL, Json, Part
 from supervisor.core import events as ev
 from supervisor.core import tables
 from supervisor.core.history import History
-from supervisor.core.run import Known, Run
+from supervisor.core.run import Run
 from supervisor.core.steps import StepState, identifier
 from supervisor.errors import CallError
 from supervisor.planning import prompts
@@ -49,17 +49,8 @@ class Results:
         """Reserve the name of a step's result. Raises `Lost` if the task is gone."""
         if state.result:
             return state.result
-        run, step, shape = self._run, state.step, tables.shape_of(reply.all_parts)
-        values = (p.get("data", p.get("text")) for p in reply.parts if not is_prose(p))
-        sample = (
-            codec.dumps(next(values, None))[: self._preview]
-            if self._preview and reply.parts
-            else b""
-        )
-        shape = f"in part, {shape}" if step.for_each else shape
-        known = Known(step.agent, shape, sample.decode(errors="ignore"))
-        known.attached = prompts.attachments(reply.parts, 0)
-        about = codec.dumps(known)
+        run, step = self._run, state.step
+        about = codec.dumps(prompts.about_result(step, reply, self._preview))
         wanted = identifier(step.name or step.agent)
         ids = run.accepted.caller.id, run.context_id, run.id
         return await patiently(lambda: self._store.reserve(*ids, state.id, wanted, about))
