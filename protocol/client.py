@@ -1,7 +1,7 @@
 """An A2A client for 1.0 and 0.3, over JSON-RPC and HTTP+JSON. Everything it returns is 1.0."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -25,8 +25,7 @@ _REST = {
 _STREAMING = ("SendStreamingMessage", "SubscribeToTask")
 
 
-@dataclass(frozen=True)
-class Client:
+class Client(NamedTuple):
     """Each method raises `A2AError`, which is `Unreachable` only if nothing was sent."""
 
     request: Send

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
 
+_SEPARATORS = re.compile(r"[\s_-]+")
+
 
 def fold(name: str) -> str:
     """A name without its case and separators, for matching as people type it."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return _SEPARATORS.sub("", name).casefold()
 
 
 def free(name: str, taken: Container[str], key: Callable[[str], str] = str) -> str:
