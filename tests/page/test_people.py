@@ -50,7 +50,7 @@ async def test_back_never_brings_back_someone_who_signed_out(world, page):
     await button(page, "Sign out").click()
     await expect(page.get_by_label("Access token")).to_be_visible()
     async with page.expect_event("load"):
-        await page.evaluate("history.go(-2)")
+        await page.evaluate("setTimeout(() => history.go(-2))")  # So that it returns first.
     await expect(page.get_by_label("Access token")).to_be_visible()
     await expect(page.locator("body")).not_to_contain_text("private")
 
