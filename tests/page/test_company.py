@@ -81,7 +81,7 @@ async def test_under_a_prefix_another_site_cannot_act_and_the_next_person_starts
     other = await page.context.new_page()
     await other.goto(await world.serve(HTMLResponse(f'<form method="post" action="{url}logout">')))
     async with other.expect_response("**/logout") as response:
-        await other.evaluate("document.forms[0].submit()")
+        await other.evaluate("setTimeout(() => document.forms[0].submit())")
     assert (await response.value).status == 403
     await other.close()
 

@@ -160,5 +160,5 @@ async def test_a_page_that_back_takes_from_the_browsers_cache_is_loaded_afresh(w
     )
     await page.goto(f"{far.url}/.well-known/agent-card.json")
     async with page.expect_event("load"):
-        await page.evaluate("history.back()")
+        await page.evaluate("setTimeout(() => history.back())")
     assert await page.evaluate("sessionStorage.cached") == "true"
