@@ -12,11 +12,11 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
-from protocol import errors
+from protocol import errors, sse
 from supervisor.errors import CallError, NotDelivered
 from supervisor.settings.members import AgentSettings, HttpOptions, McpSettings
 from supervisor.team.a2a.connection import Connection
-from supervisor.team.mcp.decimals import MARK, unmarked
+from supervisor.team.mcp.decimals import MARK, note, unmarked
 
 _SENT = ("accept", "content-type", "last-event-id")
 _REFUSALS = {
@@ -78,12 +78,19 @@ class _Body(httpx2.AsyncByteStream):
         self._response, self._limit = response, limit
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size, is_stream = 0, self._response.content_type == "text/event-stream"
+        is_stream = self._response.content_type == "text/event-stream"
         with _as_httpx_error():
+            body, events = bytearray(), sse.Decoder(self._limit)
             async for chunk in self._response.content.iter_any():
-                if (size := size + len(chunk)) > self._limit and not is_stream:
-                    raise CallError(f"sent an event over the limit of {self._limit} bytes")
+                if is_stream:
+                    for message in events.feed(chunk):
+                        note(message)
+                else:
+                    body += chunk
+                    if len(body) > self._limit:
+                        raise CallError(f"sent an event over the limit of {self._limit} bytes")
                 yield chunk
+            note(bytes(body))
 
     async def aclose(self) -> None:
         self._response.release()
@@ -117,6 +124,8 @@ def _cause(error: Exception) -> CallError:
         refused = isinstance(error.os_error, ConnectionRefusedError)
         why = "connection refused" if refused else error.os_error.strerror or "no connection"
         return NotDelivered(f"cannot connect to {error.host}:{error.port}: {why}")
+    if isinstance(error, errors.InvalidAgentResponse):
+        return CallError(str(error))
     if isinstance(error, errors.A2AError):
         return NotDelivered(str(error))
     if isinstance(error, CallError):

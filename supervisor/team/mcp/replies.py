@@ -36,7 +36,7 @@ def reply_of(result: types.CallToolResult, json_as_data: bool, depth: int) -> Re
 
 
 def _with_data(parts: list[Part], data: Any) -> list[Part]:
-    """The data once. Servers repeat it as text, where long decimals have kept their digits."""
+    """The data once. Servers repeat it as text, which may have digits that their SDK rounded."""
     prose = [part for part in parts if is_prose(part)]
     others, copies = [part for part in parts if not is_prose(part)], list(map(_json, prose))
     if data in copies:

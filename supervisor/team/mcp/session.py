@@ -16,7 +16,7 @@ from protocol.models import Json, new_id
 from supervisor.core.events import Activity
 from supervisor.errors import CallError, NotDelivered
 from supervisor.team.call import Asks, Sink
-from supervisor.team.mcp import questions
+from supervisor.team.mcp import decimals, questions
 from supervisor.team.mcp.http import Http
 from supervisor.team.mcp.stdio import Stdio
 
@@ -160,6 +160,7 @@ class Session:
 
     async def _hold(self, call: ToolCall, params: Json) -> None:
         _current.set(call)
+        decimals.listen()
         with call.scope:
             try:
                 call.outcomes.put_nowait(await self._call(call, params))
@@ -176,6 +177,7 @@ class Session:
                 **params, progress_callback=call.progress, allow_input_required=True
             )
             if isinstance(result, types.CallToolResult):
+                result.structured_content = decimals.as_sent(result.structured_content)
                 return result
             if result.input_requests:
                 asked = {key: request.params for key, request in result.input_requests.items()}

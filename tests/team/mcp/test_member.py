@@ -8,6 +8,8 @@ import sys
 import anyio
 import pytest
 import trustme
+from mcp.server.mcpserver import Context, MCPServer
+from mcp_types import CallToolResult
 from starlette.responses import Response
 
 from protocol import codec
@@ -20,6 +22,8 @@ from supervisor.team.mcp import sessions
 from tests.support.servers import free_port, until
 from tests.team.mcp import servers
 from tests.team.mcp.servers import as_of_2025, python_http, rough
+
+each_era = pytest.mark.parametrize("era", [lambda app: app, as_of_2025], ids=["2026", "2025"])
 
 
 class Server:
@@ -141,8 +145,9 @@ async def test_a_tool_that_writes_and_says_nothing_has_not_failed(world):
     assert not server.member.tools["restart"].read_only
 
 
-async def test_a_large_result_arrives_and_one_over_the_limit_fails_alone(world):
-    server = await start(world, await python_http(world), event_size="3 MB")
+@each_era
+async def test_a_large_result_arrives_and_one_over_the_limit_fails_alone(world, era):
+    server = await start(world, await python_http(world, wrap=era), event_size="3 MB")
     assert len((await server.call("repeat", times=2_000_000)).text) == 2_000_000
     assert "over the limit of 3000000" in (await server.call("repeat", times=4_000_000)).reason
     assert await server.call("search", query="it") == Reply("Found it")
@@ -312,6 +317,35 @@ async def test_data_comes_once_with_all_its_digits(world):
     items = [{"type": "text", "text": text} for text in "ab"]
     reply = await server.result(content=items, structuredContent={"result": ["a", "b"]})
     assert reply.parts == [{"data": {"result": ["a", "b"]}}]
+
+
+@each_era
+@pytest.mark.parametrize("streams", [False, True])
+async def test_an_http_servers_data_keeps_its_digits_with_no_copy_as_text(world, era, streams):
+    tools, exact = MCPServer("prices", log_level="CRITICAL"), b"1.1234567890123456789"
+
+    @tools.tool()
+    async def price(row: int, ctx: Context) -> CallToolResult:
+        if streams:
+            await ctx.report_progress(1, 2, "structuredContent")
+        await asyncio.sleep(0.01)
+        return CallToolResult(content=[], structured_content={"row": row, "n": "x" * 19})
+
+    def with_digits(app):
+        async def rewritten(scope, receive, send):
+            async def write(message):
+                body = message.get("body", b"").replace(b'"%b"' % (b"x" * 19), exact)
+                await send(message | {"body": body})
+
+            await app(scope, receive, write)
+
+        return era(rewritten)
+
+    server = await start(world, await python_http(world, wrap=with_digits, server=tools))
+    replies = await asyncio.gather(*(server.call("price", row=row) for row in range(3)))
+    assert [codec.dumps(reply.parts) for reply in replies] == [
+        b'[{"data":{"row":%d,"n":%b}}]' % (row, exact) for row in range(3)
+    ]
 
 
 @pytest.mark.parametrize("transport", ["stdio", "HTTP"])
