@@ -30,6 +30,7 @@ _PASTED = re.compile(
     | ^ [^\S\n]* (?:```|~~~) .* | [^\S\n\t\x20] | [\u200b-\u200f\u2060\ufeff]""",
     re.M | re.X,
 )
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[`~\w \t]*$", re.M)
 
 S = TypeVar("S", bound=Section)
 
@@ -71,6 +72,11 @@ def read_text(path: Path) -> str:
         return decode(path.read_bytes())
     except OSError as error:
         raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_unfenced(path: Path) -> str:
+    """The same without the code fences that it was pasted with. Its lines keep their numbers."""
+    return _FENCE.sub("", read_text(path))
 
 
 def _parse(text: str, path: Path) -> Json:

@@ -21,7 +21,7 @@ headers = { Authorization = "Bearer ${TOKEN}", Literal = "$${TOKEN}" }
 def test_settings_and_cards_are_read_as_people_write_them(tmp_path, monkeypatch, encoding):
     monkeypatch.setenv("TOKEN", 'a"b')
     (path := tmp_path / "team.toml").write_text(FILE, encoding, newline="\r\n")
-    (tmp_path / "card.json").write_text('{"name": "é"}', encoding)
+    (tmp_path / "card.json").write_text('```json\n{"name": "é"}\n```', encoding)
     settings = reading.load(path, {})
     agent = settings.agents["Argo-CD"]
     assert (settings.router, agent.url, agent.timeout) == ("all", "http://127.0.0.1:9001/", 90)

@@ -80,7 +80,7 @@ def _agents(names: Any, team: Team) -> frozenset[str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    text = re.sub(r"(?m)^```\w*$", "", reading.read_text(path))  # As pasted from a chat.
+    text = reading.read_unfenced(path)
     if path.suffix.lower() in (".csv", ".tsv"):
         yield from _table(path, text)
         return

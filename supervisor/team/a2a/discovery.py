@@ -27,7 +27,7 @@ class BadCard(errors.InvalidAgentResponse):
 
 def card_from_file(name: str, settings: AgentSettings) -> Card:
     try:
-        return _parse(reading.read_text(Path(settings.card)), settings.card, settings)
+        return _parse(reading.read_unfenced(Path(settings.card)), settings.card, settings)
     except (SettingsError, BadCard) as error:
         raise SettingsError(f"agents.{name}.card: {error}") from None
 

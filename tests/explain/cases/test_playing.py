@@ -145,6 +145,7 @@ async def test_cases_that_play_at_once_keep_their_own_replies(team):
     ("text", "cause"),
     [
         ('{"turns": [{"ask": "q",}]}', "not JSON.*line 1"),
+        ('```json\n{"turns": [{"ask": "q",}]}\n```', "not JSON.*line 2"),
         ("[]", "a case is an object"),
         ('{"turns": []}', "turns: .*at least 1"),
         ('{"turns": ["q"]}', "turns.0: must be an object$"),
@@ -157,3 +158,9 @@ def test_a_mistake_in_a_case_names_its_file_and_place(tmp_path, text, cause):
     (path := tmp_path / "a.json").write_text(text, "utf-16")
     with pytest.raises(SettingsError, match=f"a.json: .*{cause}"):
         case.read(path)
+
+
+@pytest.mark.parametrize("pasted", ["```json\n%s\n```\n", "\r\n  ~~~~ JSON \r\n%s\r\n  ~~~~"])
+def test_a_case_may_keep_the_fence_that_it_was_pasted_with(tmp_path, pasted):
+    (path := tmp_path / "a.json").write_text(pasted % r'{"turns": [{"ask": "a\n```\nb"}]}')
+    assert case.read(path).turns[0].ask == [{"text": "a\n```\nb"}]
