@@ -22,7 +22,7 @@ def warning(message: str, **fields: Any) -> None:
 
 
 def exception(message: str, **fields: Any) -> None:
-    logger.exception(message, extra={"fields": fields})
+    logger.exception(_said(message, fields), extra={"fields": fields})
 
 
 def configure(format: str, level: str, handler: logging.Handler | None = None) -> None:
@@ -49,14 +49,23 @@ class Formatter(logging.Formatter):
         message = record.getMessage()
         if self._as_json:
             return json.dumps({"time": time, "level": level, "event": message, **fields})
-        pairs = "".join([f" {key}={_quote(value)}" for key, value in fields.items()])
-        return f"{time} {level:<7} {message if message.isprintable() else _quote(message)}{pairs}"
+        return f"{time} {level:<7} {_line(message, fields)}"
 
 
 def _log(level: int, message: str, fields: dict[str, Any]) -> None:
     if logger.isEnabledFor(level):  # Our own record skips the search for the calling frame.
-        extra = {"fields": fields}
-        logger.handle(logger.makeRecord(logger.name, level, "", 0, message, (), None, extra=extra))
+        said, extra = _said(message, fields), {"fields": fields}
+        logger.handle(logger.makeRecord(logger.name, level, "", 0, said, (), None, extra=extra))
+
+
+def _said(message: str, fields: dict[str, Any]) -> str:
+    """In a program that has set up no logging, Python prints the message and nothing else."""
+    return message if logger.hasHandlers() else _line(message, fields)
+
+
+def _line(message: str, fields: dict[str, Any]) -> str:
+    pairs = "".join([f" {key}={_quote(value)}" for key, value in fields.items()])
+    return (message if message.isprintable() else _quote(message)) + pairs
 
 
 def _quote(value: Any) -> str:

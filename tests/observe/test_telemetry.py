@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import re
 import subprocess
 
 import pytest
@@ -10,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from supervisor.observe import traces
-from supervisor.observe.logs import Formatter
+from supervisor.observe.logs import Formatter, logger
 from tests.support.agent import DONE, chunk, says, status
 from tests.support.client import state_of
 from tests.support.model import Model, calls, writes
@@ -29,9 +30,18 @@ async def test_logs_have_ids_no_user_text_no_chunks_and_no_forged_lines(world, c
     assert "private" not in str(lines) and "chunky" not in str(lines)
     if as_json:
         failed = next(line for line in map(json.loads, lines) if line["event"] == "Call failed")
-        assert (failed["error"], failed["context_id"]) == (forged, "a\nb") and failed[
-            "duration"
-        ] > 0
+        assert (failed["error"], failed["context_id"]) == (forged, "a\nb")
+        assert failed["duration"] > 0
+
+
+async def test_a_program_with_no_logging_is_told_which_call_failed_and_why(
+    world, monkeypatch, capsys
+):
+    team = await world.team(x=[status("failed", "100% down\nagain")])
+    monkeypatch.setattr(logger, "propagate", False)
+    await team.send("q")
+    line = r'Call failed task_id=.* agent=x .* error="100% down\\nagain"\n'
+    assert re.fullmatch(line, capsys.readouterr().err)
 
 
 def test_another_librarys_message_cannot_start_a_line_either():
