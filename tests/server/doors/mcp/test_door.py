@@ -13,6 +13,7 @@ from mcp_types import ElicitResult
 
 from protocol import codec
 from supervisor import RichReply
+from supervisor.server.doors.questions import Question
 from tests.support.agent import DONE, chunk, data, never, says, status
 from tests.support.client import text_of
 from tests.support.servers import until
@@ -193,6 +194,24 @@ async def test_a_model_cannot_approve_by_asking_and_must_show_the_call_to_approv
         assert (await client.call_tool("approve", approval)).is_error
         assert "declined" in words(await client.call_tool("ask", here | {"question": "No"}))
     assert len(agent.messages) == 1
+
+
+async def test_of_two_replies_at_once_one_is_sent_and_both_get_the_outcome(world, monkeypatch):
+    agent = await world.agent([status("input-required", "Where?")], says("Deployed"))
+    both, reply = asyncio.Barrier(2), Question.reply
+
+    async def together(*arguments):
+        await both.wait()
+        return await reply(*arguments)
+
+    monkeypatch.setattr(Question, "reply", together)
+    async with connect(await world.team(deploy=agent), "legacy") as client:
+        asked = await client.call_tool("ask", {"question": "Ship cart"})
+        here = {"conversation": asked.structured_content["conversation"]}
+        replies = (client.call_tool("ask", here | {"question": env}) for env in ("prod", "test"))
+        results = await asyncio.gather(*replies)
+    assert [result.content[0].text for result in results] == ["Deployed"] * 2
+    assert len(agent.messages) == 2
 
 
 async def test_a_second_person_approves_elsewhere_and_the_client_fetches_the_answer(world):
