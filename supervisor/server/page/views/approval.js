@@ -10,7 +10,7 @@ import { state } from "../state/store.js";
 import { badge } from "./agents.js";
 import { Data } from "./parts/data.js";
 import { partView } from "./parts/part.js";
-import { button, Component, count, h, icon, Pure, problem, verbatim, when } from "./ui.js";
+import { button, Component, chip, count, h, icon, Pure, problem, verbatim, when } from "./ui.js";
 
 const CLOSED = {
   approved: "Approved",
@@ -125,7 +125,7 @@ const outline = (order) =>
   [
     ...asList(order.get("attach")),
     ...asList(order.get("user_parts")).map((own) => own.get("filename") ?? own.get("kind")),
-  ].map((name) => h("span.chip", icon("clip"), h("span", name)));
+  ].map((name) => chip(name));
 
 function trouble(id, { approval, problem: why }) {
   if (approval?.problem) return problem(approval.problem);

@@ -8,8 +8,7 @@ import { state } from "../state/store.js";
 import { mentionable } from "../state/team.js";
 import { activeTurns } from "../state/thread.js";
 import { badge } from "./agents.js";
-import { chip } from "./question.js";
-import { $, button, Component, h, icon, iconTool } from "./ui.js";
+import { $, button, Component, chip, h, icon, iconTool } from "./ui.js";
 
 const MAX_OFFERED = 50;
 

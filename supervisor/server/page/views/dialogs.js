@@ -1,7 +1,6 @@
 // The dialog that is open, of whichever kind.
 
 import { remove, setReaders } from "../state/conversations.js";
-
 import { threadLink } from "../state/route.js";
 import { closeDialog, state } from "../state/store.js";
 import { button, Component, Copy, h, icon, iconTool, words } from "./ui.js";
@@ -39,7 +38,6 @@ export class Dialog extends Component {
 function deleting({ id, title }) {
   const confirm = async () => {
     closeDialog();
-
     if ((await remove(id)) && state.thread?.id === id && !state.thread.owner) location.hash = "";
   };
   return {

@@ -13,12 +13,10 @@ import { Data } from "./parts/data.js";
 import { Sourced } from "./parts/markdown.js";
 import { partView } from "./parts/part.js";
 import { tree } from "./parts/tree.js";
-import { Component, h, icon, tool, verbatim } from "./ui.js";
+import { Component, chip, h, tool, verbatim } from "./ui.js";
 
 /** A longer question is folded, so that the work on it is on screen too. */
 const isLong = (text) => text.length > 700 || text.split("\n").length > 8;
-
-export const chip = (name, action) => h("span.chip", icon("clip"), h("span", name), action);
 
 /** A form's few values need no card around them. */
 function ownPart(part) {
@@ -31,7 +29,6 @@ function ownPart(part) {
 export class Mine extends Component {
   render({ message: { parts, metadata } }, { isOpen = false }) {
     const canFold = isLong(textOf(parts));
-
     const flip = () => this.setState({ isOpen: !isOpen });
     const attached = [metadata?.attach ?? []].flat().map((name) => chip(String(name)));
     return h(

@@ -108,7 +108,6 @@ function ending(turn) {
   if (turn.isStopping) return thinking("Stopping");
   return [
     h("p.remark", reason === "Canceled by the user." ? "Stopped." : reason || "Stopped."),
-
     Object.entries(turn.about.attachments ?? {}).map(leftovers),
   ];
 }

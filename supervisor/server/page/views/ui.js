@@ -42,6 +42,8 @@ export const iconTool = (name, label, onClick, more) =>
 export const button = (label, onClick, more) =>
   h("button.button", { type: "button", onClick, ...more }, label);
 
+export const chip = (name, action) => h("span.chip", icon("clip"), h("span", name), action);
+
 /** An element that holds a person's or an agent's words, laid out in their direction. */
 export const words = (selector, text) => h(selector, { dir: directionOf(text) }, text);
 

@@ -6,8 +6,7 @@ import { badge, tint } from "./agents.js";
 import { Data } from "./parts/data.js";
 import { Sourced } from "./parts/markdown.js";
 import { partView } from "./parts/part.js";
-import { chip } from "./question.js";
-import { button, count, duration, h, problem, verbatim } from "./ui.js";
+import { button, chip, count, duration, h, problem, verbatim } from "./ui.js";
 import { stepName } from "./work.js";
 
 const SPENT = {
