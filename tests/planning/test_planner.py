@@ -132,7 +132,8 @@ async def test_a_model_that_hangs_is_skipped_and_later_probed(world):
         answer = (await team.stream("q")).answer
     assert "skipped" in answer["metadata"]["model_fallback"] and text_of(answer) == "X says"
     assert len(model.requests) <= provider.HANGS
-    team.supervisor._engine.planner.model._provider._next_probe = 0
+    own = team.supervisor._engine.planner.model._provider
+    own._next_probe, own._settings.timeout = 0, 60
     model.turns = [writes("Back")]
     assert [text_of((await team.stream("q")).answer) for _ in range(2)] == ["Back", "Back"]
 

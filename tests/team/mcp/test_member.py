@@ -258,11 +258,12 @@ async def test_a_child_that_keeps_dying_is_started_less_and_less_often(world, mo
 async def test_a_child_that_hangs_is_replaced(world, monkeypatch):
     server = await start(world, rough())
     before = (await server.call("pid")).text
-    monkeypatch.setattr(sessions, "LIST_TIME", 0.5)
-    with anyio.move_on_after(0.1):
-        await server.call("hang")
-    server.member.note_timeout(None)
-    await until(lambda: not is_alive(before))
+    with monkeypatch.context() as hasty:
+        hasty.setattr(sessions, "LIST_TIME", 0.5)
+        with anyio.move_on_after(0.1):
+            await server.call("hang")
+        server.member.note_timeout(None)
+        await until(lambda: not is_alive(before))
     assert (await server.call("pid")).text != before
 
 
